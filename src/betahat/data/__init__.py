@@ -1,0 +1,1 @@
+"""Files and frames in, columns out: whole or in batches."""

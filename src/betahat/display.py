@@ -1,0 +1,181 @@
+"""One description of printed output, drawn as text or as HTML."""
+
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+WIDTH = 100
+MOST_ROWS = 60  # a longer per-row table is printed as its two ends
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Heading(str):
+    """A title. A plain `str` is a paragraph."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells that are already text. Columns in `left` hold words; the others hold numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)
+
+
+Section = Heading | str | Table
+
+
+class Printable:
+    """A result that prints as text, and as HTML in a notebook."""
+
+    def sections(self) -> list[Section]:
+        """What to show, in order."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self.sections())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.sections())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Printable):
+    """The answer to a question: a titled table, with notes."""
+
+    title: str
+    table: "pl.DataFrame"
+    notes: Sequence[str] = ()
+
+    def tidy(self) -> "pl.DataFrame":
+        """The answer as a table, at full precision."""
+        return self.table.clone()
+
+    def sections(self) -> list[Section]:
+        return [Heading(self.title), frame_table(self.table), *note_sections(self.notes)]
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """At least `digits` significant digits, in plain notation where that is short."""
+    if value is None or math.isnan(value):
+        return "NA"
+    if value == 0 or not 1e-4 <= abs(value) < 1e10:
+        return f"{value + 0.0:.{digits}g}"
+    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def aligned(values: Sequence[float | None], digits: int = 4) -> list[str]:
+    """A column of numbers with common decimals, unless their sizes are too far apart."""
+    sizes = [abs(v) for v in values if v and math.isfinite(v)]
+    if not sizes or min(sizes) < 1e-4 or max(sizes) >= min(1e10, 1e6 * min(sizes)):
+        return [number(v, digits) for v in values]
+    decimals = max(0, digits - 1 - math.floor(math.log10(min(sizes))))
+    return ["NA" if v is None or math.isnan(v) else f"{v + 0.0:.{decimals}f}" for v in values]
+
+
+def p_value(value: float | None, digits: int = 3) -> str:
+    if value is None or math.isnan(value):
+        return "NA"
+    return "< 1e-300" if value < 1e-300 else f"{value:#.{digits}g}"
+
+
+def stars(p: float | None) -> str:
+    marks = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+    return next((mark for limit, mark in marks if p is not None and p < limit), "")
+
+
+def note_sections(notes: Sequence[str]) -> list[Section]:
+    return [f"Note: {note}" for note in notes]
+
+
+def frame_table(frame: "pl.DataFrame") -> Table:
+    """A data frame's cells as text; null is blank."""
+    long = frame.height > MOST_ROWS and "term" not in frame.columns
+    shown = frame.head(10).vstack(frame.tail(10)) if long else frame
+    columns = []
+    for column in shown:
+        values = column.to_list()
+        if column.name == "p_value":
+            cells = [p_value(v) for v in values]
+        elif column.dtype.is_float() and any(v and v % 1 for v in values):
+            cells = aligned(values)
+        else:
+            cells = [f"{v:.12g}" if isinstance(v, float) else str(v) for v in values]
+        columns.append(["" if v is None else cell for v, cell in zip(values, cells)])
+    rows = list(zip(*columns))
+    if long:
+        rows.insert(10, ("...",) * frame.width)
+    return Table(frame.columns, rows, [j for j, t in enumerate(frame.dtypes) if not t.is_numeric()])
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    text, tight = "", True
+    for section in sections:
+        if isinstance(section, Table):
+            body = _table_text(section)
+        elif len(section) <= WIDTH:
+            body = section
+        else:
+            body = "\n".join(
+                textwrap.fill(line, WIDTH, break_on_hyphens=False, break_long_words=False)
+                for line in section.splitlines()
+            )
+        text += ("" if tight else "\n") + body + "\n"
+        tight = isinstance(section, Heading)
+    return printable(text.rstrip("\n"))
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def _table_text(table: Table) -> str:
+    rows = [table.header, *table.rows] if any(table.header) else table.rows
+    columns = []
+    for j, cells in enumerate(zip(*rows)):
+        widths = [_width(cell) for cell in cells]
+        widest = max(widths)
+        pad = str.ljust if j in table.left else str.rjust
+        columns.append([pad(c, widest + len(c) - w) for c, w in zip(cells, widths)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns))
+
+
+def as_html(sections: Sequence[Section]) -> str:
+    parts = []
+    for section in sections:
+        if isinstance(section, Table):
+            head = _row_html(section, section.header, "th") if any(section.header) else ""
+            body = "".join(_row_html(section, row, "td") for row in section.rows)
+            parts.append(
+                f'<div style="overflow-x:auto"><table><thead>{head}</thead>'
+                f"<tbody>{body}</tbody></table></div>"
+            )
+        else:
+            tag = "h4" if isinstance(section, Heading) else "p"
+            parts.append(f"<{tag}>{'<br>'.join(map(escape, section.splitlines()))}</{tag}>")
+    # The classes stop a notebook from typesetting a column named $x$.
+    return f'<div class="betahat tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _row_html(table: Table, cells: Sequence[str], tag: str) -> str:
+    sides = ["left" if j in table.left else "right" for j in range(len(cells))]
+    row = (f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for s, c in zip(sides, cells))
+    return f"<tr>{''.join(row)}</tr>"

@@ -1,0 +1,57 @@
+"""The one error type, and the phrases that its messages share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class BetahatError(ValueError):
+    """Bad input. The message names the cause and the place."""
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row', '2,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """'a, b and c'; a long list ends 'and 12 more'."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def row_name(row: int) -> str:
+    """A row's place, said so that it is clear whether one counts from 0 or from 1."""
+    place = row + 1
+    ending = "th" if 10 < place % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
+    return f"row {row} (the {place}{ending} row of data)"
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    folded = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold(), folded, n=1):
+        return f"Did you mean '{folded[close[0]]}'?"
+    return f"There are: {listing(map(repr, known), 12)}." if known else ""
+
+
+def require_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not among an option's choices."""
+    if not any(type(value) is not bool and value == choice for choice in choices):
+        raise BetahatError(
+            f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise BetahatError(
+            f"This needs {module}, which comes with betahat's '{extra}' extra. "
+            f'In betahat\'s source folder, run: pip install ".[{extra}]"'
+        ) from None

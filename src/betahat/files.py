@@ -1,0 +1,43 @@
+"""Outputs are written whole or not at all, and never over an input."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from betahat.errors import BetahatError
+
+PathLike = str | os.PathLike[str]
+
+
+def refuse_overwriting(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse an output path that is one of the inputs, under any name."""
+    if os.path.exists(path) and any(
+        os.path.exists(p) and os.path.samefile(p, path) for p in inputs
+    ):
+        raise BetahatError(f"'{path}' is an input, so it was not overwritten. Choose another name.")
+
+
+@contextmanager
+def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yields a scratch path beside `path`, which takes its place if the block succeeds."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    refuse_overwriting(target, inputs)
+    if target.exists() and not target.is_file():
+        raise BetahatError(f"Cannot write '{path}': it is not a regular file.")
+    scratch = target.with_name(f".{uuid4().hex[:12]}.partial{target.suffix}")
+    try:
+        scratch.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise BetahatError(f"Cannot write '{path}': {error.strerror or error}.") from None
+    finally:
+        if os.path.exists(scratch):
+            scratch.unlink()

@@ -1,0 +1,1 @@
+"""Formula text -> terms -> a replayable design -> blocks of numbers."""

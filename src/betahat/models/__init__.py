@@ -1,0 +1,1 @@
+"""The fitting functions, their results, and saving them."""

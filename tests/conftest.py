@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile("fuzz", deadline=None, max_examples=20_000, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(__file__).parent / "reference" / "data"
+
+
+@pytest.fixture
+def shared():
+    """The folder of other people's test files, beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the outside test files in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cars():
+    return pl.read_csv(DATA / "mtcars.csv", infer_schema_length=None)
+
+
+@pytest.fixture(scope="session")
+def homes():
+    return pl.read_csv(DATA / "homes.csv", infer_schema_length=None)
