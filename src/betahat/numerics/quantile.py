@@ -1,0 +1,217 @@
+"""Quantile regression, solved exactly. The design must have orthonormal columns.
+
+An interior-point method gets close (Portnoy and Koenker 1997), and simplex steps (Barrodale and
+Roberts 1973) finish on a vertex: a fit through as many rows as there are columns. On large data
+the interior-point method sees only a sample, and the simplex only the rows near the fit.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.special import ndtri
+
+from betahat.errors import BetahatError
+
+LEVEL = 1e-9  # a slope of the loss that is under this is rounding error
+
+
+class QuantileSolver:
+    """Fits any quantile of y on the orthonormal columns of q."""
+
+    def __init__(self, q: np.ndarray, y: np.ndarray) -> None:
+        self.q, self.y = q, y
+        n, k = q.shape
+        random = np.random.default_rng(0)
+        leverage = np.einsum("ij,ij->i", q, q)
+        self.norms = np.sqrt(leverage) + 1e-300
+        self.jitter = random.uniform(-1e-11, 1e-11, n)
+        self.size = max(200 * k, round(0.5 * (n * k) ** (2 / 3)))
+        self.sample: np.ndarray | None = None
+        if n > 2 * self.size:
+            # Sampling by leverage keeps the rare levels of a factor in the sample.
+            chance = np.minimum(1, self.size * (leverage / k + 1 / n) / 2)
+            self.sample = np.flatnonzero(random.random(n) < chance)
+            self.weights = self.size / n / chance[self.sample]
+
+    def solve(self, tau: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the fit passes through, and the edges that leave it at no loss.
+
+        An edge is 1 or -1 where the fit can rise or fall at that row, and otherwise 0.
+        """
+        q, y = self.q, self.y
+        if self.sample is not None:
+            q, y = _take(q, self.sample) * self.weights[:, None], y[self.sample] * self.weights
+        return self._finish(self.y - self.q @ _interior_point(q, y, tau), tau, np.zeros(q.shape[1]))
+
+    def coefficients(self, basis: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.q[basis], self.y[basis])
+
+    def is_unique(self, tau: float, basis: np.ndarray, edges: np.ndarray) -> bool:
+        """Tied rows may block the level edges, so tilt the loss along them and see what moves."""
+        if not edges.any():
+            return True
+        b = self.coefficients(basis)
+        residuals = self.y - self.q @ b
+        tilted, _ = self._finish(residuals.copy(), tau, 1e-6 * edges @ self.q[basis])
+        rounding = 1e-12 * np.abs(self.q[tilted]) @ np.abs(b) + 1e-9 * _typical(residuals)
+        return bool((np.abs(residuals[tilted]) <= rounding).all())
+
+    def _finish(self, r: np.ndarray, tau: float, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Go from the fit with residuals r, which are overwritten, to the best vertex."""
+        q = self.q
+        # Ties would stall the simplex. The jitter only chooses among vertices: the coefficients
+        # are computed from the true y.
+        r += self.jitter * (np.abs(r) + _typical(r) + 1e-150)
+        if self.sample is None:
+            return _vertex(q, r, tau, pull)
+        rows, weights = self.sample, self.weights
+        basis = rows[
+            _vertex(_take(q, rows) * weights[:, None], r[rows] * weights, tau, 0 * pull)[0]
+        ]
+        r -= q @ np.linalg.solve(q[basis], r[basis])
+        distance, above = np.abs(r) / self.norms, r > 0
+        # Rows far from the fit count only by their side of it, so they are summed into one pull.
+        total, size = pull + (tau - 1 + above) @ q, self.size
+        near = np.zeros(len(r), bool)
+        near[basis] = True
+        while size < len(r) / 2:
+            near |= distance <= np.quantile(distance[rows], size / len(r))
+            for _ in range(4):
+                band = np.flatnonzero(near)
+                q_band = _take(q, band)
+                found = _simplex(q_band, r[band], tau, total - (tau - 1 + above[band]) @ q_band)
+                if found is None:
+                    break
+                basis = band[found[0]]
+                crossed = ((r > q @ np.linalg.solve(q[basis], r[basis])) != above) & ~near
+                if not crossed.any():
+                    return basis, found[1]
+                if crossed.sum() > size:
+                    break
+                near |= crossed
+            size *= 2
+        return _vertex(q, r, tau, pull)
+
+
+def _take(q: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return q.T.take(rows, axis=1).T  # keeps each column contiguous
+
+
+def _typical(values: np.ndarray) -> float:
+    """The median size of the values that are not zero, judged from a few thousand of them."""
+    sizes = np.abs(values[:: 1 + len(values) // 4096])
+    sizes = np.sort(sizes[sizes > 0])
+    return float(sizes[len(sizes) // 2]) if len(sizes) else 0.0
+
+
+def _interior_point(x: np.ndarray, y: np.ndarray, tau: float) -> np.ndarray:
+    """Nearly optimal coefficients, by Mehrotra's predictor-corrector method on the dual problem:
+
+    maximise y'a subject to x'a = (1 - tau) x'1 and 0 <= a <= 1.
+    """
+    n, scale = len(y), _typical(y) or 1.0
+    y = np.clip(y / scale, -1e6, 1e6)  # a wild value counts only by its sign, but would cost digits
+    b = np.linalg.lstsq(x.T @ x, x.T @ y)[0]
+    r = y - x @ b
+    a, s = np.full(n, 1 - tau), np.full(n, tau)  # s = 1 - a
+    over = np.maximum(r, 0) + 0.1 * np.abs(r).mean()
+    under = over - r
+    for _ in range(50):
+        gap = a @ under + s @ over
+        if gap <= 1e-6 * n * _typical(over - under) + 1e-13 * n:
+            break
+        under_a, over_s = under / a, over / s
+        weights = 1 / (under_a + over_s)
+        weighted = x.T * weights
+        factor, failed = dpotrf(weighted @ x)
+        if failed:
+            break
+        aim_a: np.ndarray | float = 0.0
+        aim_s: np.ndarray | float = 0.0
+        for predicting in (True, False):
+            target = over - under + aim_a - aim_s
+            db = dpotrs(factor, weighted @ target)[0]
+            da = weights * (target - x @ db)
+            d_under, d_over = aim_a - under - under_a * da, aim_s - over + over_s * da
+            primal = 0.9995 / max(0.9995, -(da / a).min(), (da / s).max())
+            dual = 0.9995 / max(0.9995, -(d_under / under).min(), -(d_over / over).min())
+            next_a, next_s = a + primal * da, s - primal * da
+            next_under, next_over = under + dual * d_under, over + dual * d_over
+            if predicting:
+                mu = (next_a @ next_under + next_s @ next_over) ** 3 / gap**2 / (2 * n)
+                aim_a, aim_s = (mu - da * d_under) / a, (mu + da * d_over) / s
+        a, s, under, over, b = next_a, next_s, next_under, next_over, b + dual * db
+    return b * scale
+
+
+def _vertex(
+    x: np.ndarray, r: np.ndarray, tau: float, pull: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    if found := _simplex(x, r, tau, pull):
+        return found
+    raise BetahatError(
+        "The quantile fit did not reach its solution. Drop predictors that are nearly collinear."
+    )
+
+
+def _simplex(
+    x: np.ndarray, r: np.ndarray, tau: float, pull: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Minimise the loss of r - x b, less pull'b, from b = 0. None if there is no least value.
+
+    Each step frees one row of the basis and follows that edge to its lowest point, across any
+    number of rows. The first k steps replace the stand-ins, marked -1, that hold b at zero.
+    """
+    k = x.shape[1]
+    r, basis, corner = r.copy(), np.full(k, -1), np.eye(k)
+    signs = np.where(r > 0, tau, tau - 1)
+    for _ in range(1000 + 200 * k):
+        inverse = np.linalg.inv(corner)
+        force = (pull + signs @ x) @ inverse
+        real = basis >= 0
+        rise, fall = real * (1 - tau) - force, real * tau + force  # the loss's slope on each edge
+        slopes = np.minimum(rise, fall)
+        if real.all() and slopes.min() > -LEVEL:
+            return basis, np.where(rise < fall, 1, -1) * (slopes < LEVEL)
+        steepness = slopes / np.sqrt((inverse**2).sum(axis=0))
+        j = np.argmin(np.where(real, np.inf, steepness) if not real.all() else steepness)
+        side = 1 if rise[j] < fall[j] else -1
+        rate = x @ (side * inverse[:, j])
+        ahead = np.flatnonzero(signs * rate > 0)
+        rates = np.abs(rate[ahead])
+        # A row that moves by only rounding error depends on the rest of the basis.
+        times = np.where(rates > 1e-11 * rates.max(initial=0), np.abs(r[ahead]) / rates, np.inf)
+        passed = _until_level(times, rates, -slopes[j] - LEVEL / 2)
+        if passed is None:
+            return None
+        r -= times[passed[-1]] * rate
+        passed = ahead[passed]
+        signs[passed] = 2 * tau - 1 - signs[passed]
+        if real[j]:
+            signs[basis[j]] = tau - (side > 0)
+        basis[j], corner[j], signs[passed[-1]] = passed[-1], x[passed[-1]], 0
+    return None
+
+
+def _until_level(times: np.ndarray, rates: np.ndarray, descent: float) -> np.ndarray | None:
+    """The rows met in order of time until their rates add up to `descent`."""
+    for most in (64, 4096, len(times)):
+        first = (
+            np.argpartition(times, most)[:most] if 4 * most < len(times) else np.arange(len(times))
+        )
+        first = first[np.argsort(times[first])]
+        last = np.searchsorted(np.cumsum(rates[first]), descent)
+        if last < len(first):
+            return first[: last + 1] if times[first[last]] < np.inf else None
+    return None
+
+
+def bandwidth(tau: float, n: int) -> float:
+    """Hall and Sheather's (1988), halved until tau plus or minus it is a quantile."""
+    z = ndtri(tau)
+    density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    h = (1.5 * ndtri(0.975) ** 2 * density**2 / (2 * z * z + 1) / n) ** (1 / 3)
+    while h >= min(tau, 1 - tau):
+        h /= 2
+    return h
