@@ -1,0 +1,169 @@
+"""Columns from Polars, pandas, Arrow, dicts and arrays, safe from the user's later changes."""
+
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.errors import BetahatError, listing, suggestion
+
+Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
+
+
+def columns_of(data: Any) -> tuple[Sequence[str], Callable[[str], Column]]:
+    """A table's column names, and a function that fetches one column."""
+    if isinstance(data, pl.DataFrame):
+        return data.columns, data.get_column
+    if isinstance(data, Mapping):
+        return _by_name(list(data), lambda key: as_column(data[key], str(key)))
+    if _library(data) == "pandas" and hasattr(data, "columns"):
+        return _by_name(list(data.columns), lambda key: as_column(data[key], str(key)))
+    if _library(data) == "pyarrow" and hasattr(data, "column_names"):
+        return _by_name(data.column_names, lambda key: as_column(data[key], key))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _by_name(data.dtype.names, lambda key: as_column(data[key], key))
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+        return columns_of(pl.DataFrame(data))
+    raise BetahatError(
+        "The data must be a Polars, pandas or Arrow table, a dict of columns or a path, "
+        f"not {type(data).__name__}. Give arrays as x= and y=."
+    )
+
+
+def _by_name(
+    keys: Sequence[Any], fetch: Callable[[Any], Column]
+) -> tuple[Sequence[str], Callable[[str], Column]]:
+    names = [str(key) for key in keys]
+    by_name = dict(zip(names, keys))
+
+    def fetch_named(name: str) -> Column:
+        if len(by_name) < len(names) and names.count(name) > 1:
+            raise BetahatError(f"The data has more than one column named '{name}'.")
+        return fetch(by_name[name])
+
+    return list(by_name), fetch_named
+
+
+def _library(value: object) -> str:
+    bases = (base.__module__.partition(".")[0] for base in type(value).__mro__)
+    return next((name for name in bases if name in ("pandas", "pyarrow")), "")
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Any one-dimensional collection of values, or a single value, as a column."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    try:
+        if _library(values) == "pandas" and hasattr(values, "array"):
+            return _from_pandas(values, name)
+        if _library(values) == "pyarrow":
+            return _from_arrow(values, name)
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.tolist()
+        if isinstance(values, np.ndarray):
+            if values.size != max(values.shape, default=1):
+                raise BetahatError(f"'{name}' must be one column, but has shape {values.shape}.")
+            if values.dtype.kind in "fiu":
+                return values.flatten()
+            if values.dtype.kind in "bMm":
+                return pl.Series(name, values.flatten())
+            values = values.ravel().tolist()
+        single = isinstance(values, str) or not hasattr(values, "__iter__")
+        items = (
+            v.item() if isinstance(v, np.generic) else v for v in ([values] if single else values)
+        )
+        return pl.Series(name, [None if v != v else v for v in items], strict=False)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        if isinstance(error, BetahatError):
+            raise
+        raise BetahatError(f"'{name}' cannot be used as a column: {error}") from None
+
+
+class _Shared(np.ndarray):
+    """A view of a pandas column. While `owner` lives, pandas copies before it writes."""
+
+    owner: Any
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = pl.Series(name, [str(level) for level in dtype.categories], pl.String)
+        codes = pl.Series(series.array.codes).replace(-1, None)
+        return levels.cast(pl.Enum(levels)).gather(codes)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and int(pd.__version__[0]) >= 3:
+        owner = series.copy(deep=False)
+        view = owner.values.view(_Shared)
+        view.owner = owner
+        return view.view(np.ndarray)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return as_column(series.to_numpy(), name)
+    if isinstance(series.array, pd.arrays.ArrowExtensionArray):
+        return pl.Series(name, series.array.__arrow_array__())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return as_column(series.array.tz_convert(None).to_numpy(), name)
+    if dtype.kind in "fiu":
+        return series.to_numpy(dtype.type if dtype.kind == "f" else float, True, np.nan)
+    return pl.Series(name, series.to_numpy(object, na_value=None).tolist(), strict=False)
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    column = pl.Series(name, array)
+    if not isinstance(column.dtype, pl.Categorical):
+        return column
+    whole = array.combine_chunks() if hasattr(array, "chunks") else array
+    return column.cast(pl.Enum(pl.Series(whole.dictionary).drop_nulls()))
+
+
+def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
+    """The columns of an array, named x1, x2, ...; one flat row is allowed where `width` says."""
+    if isinstance(x, np.ma.MaskedArray):
+        x = x.astype(float).filled(np.nan)
+    try:
+        array = x.toarray() if hasattr(x, "toarray") else np.asarray(x)
+        if array.dtype.kind not in "fiub":
+            array = array.astype(
+                float, casting="same_kind" if array.dtype.kind == "c" else "unsafe"
+            )
+    except (TypeError, ValueError) as error:
+        raise BetahatError(f"x must be a rectangle of real numbers: {error}") from None
+    if array.ndim == 1:
+        array = array[None] if width not in (None, 1) else array[:, None]
+    if array.ndim != 2 or width not in (None, array.shape[1]):
+        wanted = "rows and columns" if width is None else f"{width} columns"
+        raise BetahatError(f"x must have {wanted}, but has shape {np.shape(x)}.")
+    copy = np.empty(array.shape, np.float32 if array.dtype == np.float32 else float, order="F")
+    step = len(array) if array.flags.f_contiguous else 256  # transposes within the cache
+    for start in range(0, len(array), step or 1):
+        copy[start : start + step] = array[start : start + step]
+    return {f"x{j}": column for j, column in enumerate(copy.T, 1)}
+
+
+def loosely(text: str) -> str:
+    """What is left of a name or a level without its letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+class Names:
+    """Finds a column by its name, loosely where only one fits."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = dict.fromkeys(names)
+        self.loose: dict[str, list[str]] = {}
+
+    def find(self, name: str) -> str:
+        if name in self.names:
+            return name
+        if not self.loose:
+            for known in self.names:
+                self.loose.setdefault(loosely(known), []).append(known)
+        fitting = self.loose.get(loosely(name), [])
+        if len(fitting) > 1:
+            raise BetahatError(f"'{name}' could be any of {listing(map(repr, fitting))}.")
+        if not fitting:
+            raise BetahatError(f"There is no column '{name}'. {suggestion(name, self.names)}")
+        return fitting[0]

@@ -1,0 +1,69 @@
+"""What a column holds, and its values as a model takes them."""
+
+import numpy as np
+import polars as pl
+
+from betahat.data.cells import convert
+from betahat.data.frames import Column
+from betahat.errors import BetahatError
+
+NUMBER, DATE, LOGICAL, TEXT = "number", "date", "logical", "text"
+_KINDS = {
+    pl.Boolean: LOGICAL,
+    **dict.fromkeys([pl.Date, pl.Datetime], DATE),
+    **dict.fromkeys([pl.String, pl.Categorical, pl.Enum], TEXT),
+    **dict.fromkeys([pl.Float64, pl.Int64, pl.Duration, pl.Null], NUMBER),
+}
+_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+
+
+def kind_of(column: Column) -> str | None:
+    """None for what no model can use, such as lists."""
+    if isinstance(column, np.ndarray):
+        return NUMBER
+    dtype = column.dtype
+    return _KINDS.get(type(dtype)) or (NUMBER if dtype.is_numeric() else None)
+
+
+def is_string(column: Column) -> bool:
+    return isinstance(column, pl.Series) and isinstance(column.dtype, pl.String)
+
+
+def is_single_precision(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.itemsize == 4 and column.dtype.kind == "f"
+    return isinstance(column.dtype, pl.Float32)
+
+
+def parsed(column: Column, first_row: int = 0) -> Column:
+    """Numbers, dates and Booleans that are held as text, as what they are. Labels are untouched."""
+    if not isinstance(column, pl.Series) or not is_string(column):
+        return column
+    converted = convert(column, first_row=first_row)
+    return column if is_string(converted) else converted
+
+
+def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
+    """Text as a Series; all else as doubles, with NaN for missing and dates as days since 1970."""
+    if kind == TEXT:
+        if isinstance(column, pl.Series) and kind_of(column) == TEXT:
+            return column
+        column = pl.Series(name, column, nan_to_null=True)
+        return column.cast(pl.String).str.strip_suffix(".0")
+    if isinstance(column, np.ndarray):
+        return column.astype(float, copy=False)
+    dtype = column.dtype
+    if isinstance(dtype, pl.Float64 | pl.Int64):
+        return column.to_numpy().astype(float, copy=False)
+    if kind_of(column) == TEXT:
+        column = convert(column.cast(pl.String).alias(name), first_row=first_row)
+    found = kind_of(column)
+    if column.null_count() == len(column):
+        return np.full(len(column), np.nan)
+    if found in (None, TEXT) or (found == DATE) > (kind == DATE):
+        example = column.drop_nulls()[0]
+        raise BetahatError(f"Column '{name}' should hold {kind} values, but has '{example}'.")
+    if found == DATE or isinstance(dtype, pl.Duration):
+        a_day = _A_DAY.get(getattr(column.dtype, "time_unit", ""), 1)
+        return column.to_physical().cast(pl.Float64).to_numpy() / a_day
+    return column.cast(pl.Float64).to_numpy()

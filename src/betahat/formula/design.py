@@ -1,0 +1,143 @@
+"""The design: everything needed to turn a table's columns into Z = [1, X, y], as plain data."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from betahat.data.kinds import TEXT
+from betahat.errors import BetahatError, listing
+from betahat.formula.functions import width
+from betahat.formula.levels import Levels
+from betahat.formula.syntax import Node, parse
+from betahat.numerics.block import Array
+
+INTERCEPT = "(Intercept)"
+MOST_COLUMNS = 200_000
+
+
+class Term(NamedTuple):
+    """Columns `start` to `stop` of Z. Factors in `full` have a column for their first level too."""
+
+    label: str
+    variables: tuple[str, ...]
+    full: tuple[str, ...]
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Design:
+    """A variable is an expression over the columns, known by its label: `log(size)`.
+
+    Z always starts with the ones, also where the model has no intercept.
+    """
+
+    formula: str
+    response: str | None
+    intercept: bool
+    offsets: tuple[str, ...]
+    weights: str | None
+    kinds: dict[str, str]  # of each column used
+    from_arrays: bool
+    constants: dict[str, Array] = field(default_factory=dict)  # by the label of a call
+    levels: dict[str, Levels] = field(default_factory=dict)  # of each variable that is a factor
+    terms: tuple[Term, ...] = ()
+    names: tuple[str, ...] = (INTERCEPT,)  # of Z's columns before y
+    nodes: dict[str, Node] = field(default_factory=dict, metadata={"saved": False})  # by label
+
+    def __post_init__(self) -> None:
+        if not self.nodes:
+            for label in [*self.variables, *self.offsets, *filter(None, [self.response])]:
+                self.nodes[label] = parse(label, self._known)
+
+    def _known(self, name: str) -> str:
+        if name not in self.kinds:
+            raise BetahatError(f"The model has no column '{name}'.")
+        return name
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """Those that the terms use."""
+        return list({label: None for term in self.terms for label in term.variables})
+
+    @property
+    def columns(self) -> range:
+        """The places in Z of the model's coefficients."""
+        return range(not self.intercept, len(self.names))
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The table's columns that a prediction needs."""
+        nodes = (self.nodes[label] for label in (*self.variables, *self.offsets))
+        return list({name: None for node in nodes for name in node.names()})
+
+    @cached_property
+    def numeric_predictors(self) -> list[str]:
+        return [name for name in self.predictors if self.kinds[name] != TEXT]
+
+    def with_terms(
+        self, terms: Sequence[tuple[str, ...]], levels: Mapping[str, Levels] | None = None
+    ) -> "Design":
+        """The design of these terms, each given as its variables, coded and named as in R."""
+        used = {label for term in terms for label in term}
+        levels = {k: v for k, v in (self.levels if levels is None else levels).items() if k in used}
+        names, laid_out = [INTERCEPT], []
+        for variables, full in zip(terms, _full_factors(terms, levels, self.intercept)):
+            start = len(names)
+            first = variables[0]
+            if len(variables) == 1 and first not in levels and not self.nodes[first].args:
+                names += variables
+            else:
+                parts = [self._part_names(v, levels.get(v), v in full) for v in variables]
+                if start + (count := prod(map(len, parts))) > MOST_COLUMNS:
+                    raise BetahatError(
+                        f"With the {count:,} of {':'.join(variables)}, the design has more than "
+                        f"{MOST_COLUMNS:,} columns. Cross fewer factors, or merge their levels."
+                    )
+                # The first variable varies fastest.
+                names += (":".join(reversed(each)) for each in product(*reversed(parts)))
+            laid_out.append(Term(":".join(variables), variables, full, start, len(names)))
+        if len(set(names)) < len(names):
+            twice = [name for name, times in Counter(names).items() if times > 1]
+            raise BetahatError(
+                f"Two coefficients would both be named {listing(twice)}: a factor's name and "
+                "level spell another column's name. Write that factor as factor(name)."
+            )
+        return replace(self, levels=levels, terms=tuple(laid_out), names=tuple(names))
+
+    def _part_names(self, label: str, levels: Levels | None, full: bool) -> list[str]:
+        if levels is not None:
+            return [label + name for name in levels.names[not full :]]
+        count = width(self.nodes[label])
+        return [label] if count == 1 else [f"{label}{j}" for j in range(1, count + 1)]
+
+    def reduced(self, terms: Sequence[Term]) -> "Design":
+        """The design of only these terms, with its own formula."""
+        labels = [*(["0"] * (not self.intercept)), *(t.label for t in terms), *self.offsets]
+        formula = f"{self.response} ~ {' + '.join(labels) or 1}"
+        return replace(self.with_terms([term.variables for term in terms]), formula=formula)
+
+
+def _full_factors(
+    terms: Sequence[tuple[str, ...]], factors: Collection[str], intercept: bool
+) -> Iterable[tuple[str, ...]]:
+    """A factor loses its first level only where an earlier term holds the rest of its term."""
+    if not factors:
+        yield from [()] * len(terms)
+        return
+    earlier: dict[str, list[frozenset[str]]] = {}
+    for term in terms:
+        variables, full = frozenset(term), []
+        for factor in (label for label in term if label in factors):
+            rest = variables - {factor}
+            holders = min((earlier.get(label, []) for label in rest), key=len, default=[rest])
+            if not intercept or not any(rest <= holder for holder in holders):
+                full.append(factor)
+            intercept = True  # the first factor stands in for a missing one
+        for label in term:
+            earlier.setdefault(label, []).append(variables)
+        yield tuple(full)

@@ -1,0 +1,111 @@
+"""A factor's levels: their order, their names, and the code of each row."""
+
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.data.frames import Column, loosely
+from betahat.data.kinds import DATE, LOGICAL, TEXT
+from betahat.numerics.block import Array
+
+MISSING, UNSEEN = -1, -2
+_SIGNS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$£€"  # in the order of Unicode's collation
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
+
+
+@dataclass(frozen=True)
+class Levels:
+    """`values` are strings where `kind` is text, and numbers otherwise."""
+
+    kind: str
+    values: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.name(value) for value in self.values]
+
+    def name(self, value: Any) -> str:
+        if self.kind == TEXT:
+            return value
+        if self.kind == LOGICAL:
+            return "TRUE" if value else "FALSE"
+        if self.kind == DATE:
+            moment = np.datetime64(round(value * 864e5), "ms")
+            return str(np.datetime_as_string(moment, unit="auto"))
+        return f"{value + 0.0:.15g}" if value % 1 or abs(value) > 2**53 else str(int(value))
+
+    def codes(self, column: Column) -> Array:
+        """Each row's place among the levels, or MISSING, or UNSEEN."""
+        if isinstance(column, pl.Series):
+            return self._text_codes(column)
+        values = np.array(self.values)
+        low, span = values.min(), np.ptp(values)
+        if span < 100_000 and not (values % 1).any():  # a table is quicker than a search
+            table = np.zeros(int(span) + 1, np.intp)
+            table[(values - low).astype(np.intp)] = np.arange(len(values))
+            codes = table.take((column - (low - 0.5)).astype(np.intp), mode="clip")
+        else:
+            order = values.argsort()
+            codes = order[np.searchsorted(values[order][1:] / 2 + values[order][:-1] / 2, column)]
+        other = np.flatnonzero(values[codes] != column)
+        # As in R, numbers that agree to 15 digits are one level.
+        close = abs(values[codes[other]] - column[other]) <= 1e-14 * abs(column[other])
+        other = other[~close | (np.rint(column[other]) == column[other])]
+        codes[other] = np.where(np.isnan(column[other]), MISSING, UNSEEN)
+        return codes
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.values)
+
+    def _text_codes(self, column: pl.Series) -> Array:
+        known = column.cast(self._enum, strict=False).to_physical()
+        if not known.null_count():
+            return known.to_numpy().astype(np.intp)
+        codes = known.cast(pl.Int64).fill_null(UNSEEN).to_numpy(writable=True)
+        other = np.flatnonzero(codes == UNSEEN)
+        blank = column.gather(other).cast(pl.String).str.strip_chars().fill_null("") == ""
+        codes[other[blank.to_numpy()]] = MISSING
+        return codes
+
+
+def distinct(column: Column) -> set[Any]:
+    """The values present; blank text is missing."""
+    if isinstance(column, pl.Series):
+        return {text for text in column.unique().to_list() if text and not text.isspace()}
+    found = pl.Series(column).unique().to_numpy()
+    return {float(f"{v:.15g}") if v % 1 else v for v in found[np.isfinite(found)].tolist()}
+
+
+def in_order(values: Collection[Any], kind: str, own_order: Sequence[str] = ()) -> list[Any]:
+    """A categorical type's own order; otherwise R's, in an English locale."""
+    if kind != TEXT:
+        return sorted(values)
+    if set(values) <= set(own_order):
+        return [value for value in own_order if value in values]
+    return sorted(values, key=_english)
+
+
+def _english(text: str) -> tuple[list[int], str, str]:
+    """Letters decide first, then accents, then case, with lower case first."""
+    accented = unicodedata.normalize("NFKD", text).casefold()
+    letters = (c for c in accented.translate(_PLAIN_LETTERS) if not unicodedata.combining(c))
+    ranks = [ord(c) + 2**21 if c.isalnum() else _SIGNS.find(c) % (ord(c) + 99) for c in letters]
+    return ranks, accented, text.swapcase()
+
+
+def look_alike(values: Sequence[str]) -> tuple[str, str] | None:
+    """Two levels that differ only in letter case, spacing or Unicode form."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if (first := seen.setdefault(loosely(value), value)) != value:
+            return first, value
+    return None

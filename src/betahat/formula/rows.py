@@ -1,0 +1,237 @@
+"""A formula and its data, as rows of Z = [1, X, y] that can be read again and again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from betahat.data.frames import Names, as_column, matrix_columns
+from betahat.data.kinds import LOGICAL, is_single_precision
+from betahat.data.source import Batch, Memory, Source, Table
+from betahat.errors import BetahatError, count
+from betahat.formula.census import Census
+from betahat.formula.chunk import MOST_DENSE, Chunk, encode
+from betahat.formula.design import Design
+from betahat.formula.learn import learn
+from betahat.formula.levels import Levels
+from betahat.formula.terms import outline
+from betahat.memory import require_memory
+from betahat.numerics.block import Array
+from betahat.numerics.parallel import merge_present
+from betahat.numerics.root import EPSILON
+
+T = TypeVar("T")
+_CHUNK_CELLS = 2**19  # stays in the cache
+_ALL = 2**62
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`prepare` makes it. The first pass must be `survey`, which settles the design."""
+
+    design: Design
+    source: Source
+    notes: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # files, which no output may overwrite
+    clusters: tuple[str, ...] = ()  # columns of labels that a row must have
+    single: frozenset[str] = frozenset()  # columns stored as Float32
+    excluded: Array | None = None  # places of rows to leave out, in order
+    surveyed: Census | None = None
+
+    @property
+    def census(self) -> Census:
+        assert self.surveyed is not None, "survey comes first"
+        return self.surveyed
+
+    @property
+    def in_memory(self) -> bool:
+        return self.source.height is not None
+
+    def survey(
+        self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T], size: int | None = None
+    ) -> tuple["Rows", T]:
+        """As `fold`, and also counts the rows, checks them, and drops the levels left unused."""
+        design, encoder = self.design, self._encoder(False)
+
+        def visit(batch: Batch) -> tuple[Census, T | None]:
+            with np.errstate(all="ignore"):
+                chunk = encoder(batch)
+                return Census.of(chunk, design), summarise(chunk) if len(chunk.block) else None
+
+        def both(a: Any, b: Any) -> tuple[Census, T | None]:
+            with np.errstate(all="ignore"):
+                return a[0].merge(b[0]), merge_present(a[1], b[1], merge)
+
+        found = self.source.fold(visit, both, size or chunk_rows(design))
+        if found is None:
+            raise BetahatError("The data has no rows.")
+        census, summary = found
+        if summary is None:
+            raise BetahatError(" ".join(["No row can be used.", *census.notes()]))
+        levels = {k: _used(k, v, census.level_counts[k]) for k, v in design.levels.items()}
+        if levels != design.levels:
+            design = design.with_terms([term.variables for term in design.terms], levels)
+            return replace(self, design=design).survey(summarise, merge, size)
+        return replace(self, surveyed=census), summary
+
+    def survey_whole(self) -> tuple["Rows", Chunk]:
+        """`survey`, giving all the rows as one chunk in memory."""
+        rows = replace(self, source=self.source.collected())
+        cells = (rows.source.height or 0) * (len(self.design.names) + 1)
+        require_memory(2 * cells, "Holding the whole design", "Use fewer rows or terms.")
+        return rows.survey(lambda chunk: chunk, lambda a, b: a, _ALL)
+
+    def fold(
+        self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T], size: int | None = None
+    ) -> T:
+        """One pass: summarise each chunk that has rows, and merge neighbours in row order.
+
+        The functions run in threads or on other machines, so they must not hold on to a fit.
+        """
+        encoder = self._encoder(self.in_memory and self.census.used == self.census.read)
+
+        def visit(batch: Batch) -> T | None:
+            with np.errstate(all="ignore"):
+                chunk = encoder(batch)
+                return summarise(chunk) if len(chunk.block) else None
+
+        summary = self.source.fold(visit, merge, size or chunk_rows(self.design))
+        if summary is None:
+            raise BetahatError("The data has changed since the model was fitted.")
+        return summary
+
+    def gather(self, compute: Callable[[Chunk], Array]) -> Array:
+        """One pass for per-row results, joined along their last axis."""
+        return np.concatenate(self.fold(lambda chunk: [compute(chunk)], add), axis=-1)
+
+    def whole(self) -> Chunk:
+        """All the rows as one chunk in memory."""
+        return self.survey_whole()[1]
+
+    def _encoder(self, complete: bool) -> Callable[[Batch], Chunk]:
+        design, labels, excluded = self.design, self.clusters, self.excluded
+        return lambda batch: encode(
+            design, batch, labels=labels, excluded=excluded, complete=complete
+        )
+
+    def all_notes(self) -> list[str]:
+        """About the file, the formula and the rows dropped."""
+        return [*self.notes, *self.census.notes()]
+
+    def precision(self) -> Array | float:
+        """The relative rounding error with which each column of Z was stored."""
+        if not self.single:
+            return EPSILON
+        design = self.design
+        # A column's rounding error is no error in what is computed from that same column.
+        derived = {
+            name
+            for term in design.terms
+            for label in term.variables
+            if len(term.variables) > 1 or design.nodes[label].args
+            for name in design.nodes[label].names()
+        }
+        precision = np.full(len(design.names) + 1, EPSILON)
+        for term in design.terms:
+            if design.nodes[term.variables[0]].text in self.single - derived:
+                precision[term.start] = np.finfo(np.float32).eps
+        return precision
+
+    def left_out(self) -> Array:
+        """The places of the rows that were not used."""
+        if self.census.used == self.census.read:
+            return np.zeros(0, int)
+        encoder = self._encoder(False)
+
+        def unused(batch: Batch) -> list[Array]:
+            with np.errstate(all="ignore"):
+                kept = encoder(batch).kept
+            every = np.arange(batch.height)
+            return [batch.start + np.delete(every, every if kept is None else kept)]
+
+        return np.concatenate(self.source.fold(unused, add, chunk_rows(self.design)) or [])
+
+
+def chunk_rows(design: Design) -> int:
+    """Few enough to stay in the cache, and enough to be worth a matrix of cross-products."""
+    width = len(design.names) + 1
+    stored = width
+    if design.levels:
+        stored -= sum(t.stop - t.start - 1 for t in design.terms if t.stop - t.start > MOST_DENSE)
+    return min(max(max(_CHUNK_CELLS, 2 * width**2) // stored, 2048), 2**21)
+
+
+def _used(label: str, levels: Levels, counts: Array) -> Levels:
+    if levels.kind == LOGICAL and len(levels) == 2:  # as in R, a truth value has both
+        return levels
+    values = tuple(value for value, rows in zip(levels.values, counts.tolist()) if rows)
+    if len(values) == 1:
+        raise BetahatError(
+            f"{label} has only one level, '{levels.name(values[0])}', in the "
+            f"{count(counts.sum(), 'row')} used, so there is nothing to compare. Leave it out."
+        )
+    return Levels(levels.kind, values)
+
+
+def prepare(
+    formula: str | None,
+    data: Any,
+    *,
+    x: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    clusters: Sequence[Any] = (),
+    needs_response: bool = True,
+) -> Rows:
+    """Learn a design from a formula and data, or from arrays.
+
+    `weights` and each of `clusters` is a column's name, or one value for each row.
+    """
+    if from_arrays := x is not None or y is not None:
+        if formula is not None or data is not None or x is None or y is None:
+            raise BetahatError("Give either a formula and data, or both x= and y=.")
+        data = {"y": as_column(y, "y")} | (columns := matrix_columns(x))
+        terms = list(columns) if len(columns) <= 8 else ["."]
+        formula = f"y ~ {' + '.join(terms if intercept else ['0', *terms]) or 1}"
+        data = Memory(data, len(data["y"]))
+    elif not isinstance(formula, str) or data is None:
+        raise BetahatError("Give a formula and data, as in ('mpg ~ wt', cars), or x= and y=.")
+    elif not intercept:
+        raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
+    table = Table(data)
+    parts = outline(formula, tuple(table.names))
+    if needs_response and parts.response is None:
+        raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")
+
+    wanted, extra = dict(parts.columns), {}
+
+    def add_column(given: Any, label: str) -> str:
+        if not isinstance(given, str):
+            extra[label] = given
+            return label
+        wanted[given] = Names(table.names).find(given)
+        return given
+
+    weights = None if weights is None else add_column(weights, "(weights)")
+    labels = tuple(add_column(given, f"(cluster {j})") for j, given in enumerate(clusters, 1))
+    design, source, learned = learn(parts, table.source(wanted, extra), weights, from_arrays)
+    notes, inputs = [*parts.notes, *learned], ()
+    if origin := table.origin:
+        about = [origin.column_notes[own] for own in wanted.values() if own in origin.column_notes]
+        notes, inputs = [*origin.notes, *dict.fromkeys(about), *notes], origin.paths
+    single = frozenset(name for name, c in source.head().items() if is_single_precision(c))
+    return Rows(design, source, tuple(notes), inputs, labels, single)
+
+
+def model_matrix(formula: str, data: Any) -> pl.DataFrame:
+    """The design matrix X, with R's column names and a row for each row that a fit would use.
+
+    The response may be left out of the formula: `"~ hp + wt"`.
+    """
+    rows, chunk = prepare(formula, data, needs_response=False).survey_whole()
+    z = chunk.block.to_dense()
+    return pl.DataFrame({rows.design.names[j]: z[:, j] for j in rows.design.columns})

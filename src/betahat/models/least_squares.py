@@ -1,0 +1,94 @@
+"""From rows to their least-squares solution: the one way, in memory, streamed or on a cluster."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from betahat.errors import BetahatError, count, listing
+from betahat.formula.design import Design
+from betahat.formula.rows import Rows
+from betahat.memory import require_memory
+from betahat.numerics.block import Block
+from betahat.numerics.moments import Moments
+from betahat.numerics.refine import needs_refining, refine
+from betahat.numerics.root import Root
+from betahat.numerics.solution import Solution, solve
+
+MOST_COEFFICIENTS = 10_000
+_SMALL = 20_000  # cells of Z: so few can afford every last digit
+
+
+def least_squares(rows: Rows) -> tuple[Rows, Solution]:
+    """Survey the rows and solve."""
+    require_room(rows.design)
+    rows, moments = rows.survey(lambda chunk: Moments.of(chunk.block, chunk.weights), Moments.merge)
+    return rows, solve_moments(rows, moments)
+
+
+def require_room(design: Design) -> None:
+    """Refuse a design whose cross-products would be too large."""
+    if (width := len(design.names)) < 1000:
+        return
+    widest = max(design.terms, key=lambda term: term.stop - term.start)
+    way_out = "Use fewer terms, or lasso() or ridge()."
+    if widest.stop - widest.start > 100:
+        way_out = (
+            f"{widest.label} has {widest.stop - widest.start:,}: leave it out, or merge levels."
+        )
+    if width > MOST_COEFFICIENTS:
+        raise BetahatError(
+            f"The model has {width:,} columns; the limit is {MOST_COEFFICIENTS:,}. {way_out}"
+        )
+    require_memory(16 * width**2, f"A model of {width:,} columns", way_out)
+
+
+def solve_moments(rows: Rows, moments: Moments) -> Solution:
+    """Solve from the moments of surveyed rows, which are read again only if digits were lost."""
+    design = rows.design
+    _require_ordinary_sizes(design, moments)
+
+    def measure(change: Callable[[Block], Block]) -> Moments:
+        return rows.fold(lambda c: Moments.of(change(c.block), c.weights), Moments.merge)
+
+    small = moments.count * len(moments.shift) <= _SMALL
+    root = Root.of(moments, measure, 1e-13 if small else 1e-11, design.intercept)
+    solution = solve(root, np.arange(design.columns.start, len(design.names)), rows.precision())
+    if small and rows.in_memory and needs_refining(solution):
+        chunk = rows.fold(lambda chunk: chunk, lambda a, b: a, rows.census.read)
+        return refine(solution, chunk.block.to_dense(), chunk.weights)
+    return solution
+
+
+def _require_ordinary_sizes(design: Design, moments: Moments) -> None:
+    """Squares must neither overflow nor vanish."""
+    sizes = abs(moments.shift) + np.sqrt(abs(moments.cross.diagonal()) / moments.weight)
+    if len(extreme := np.flatnonzero(~(sizes < 1e140) | ((sizes < 1e-140) & (sizes > 0)))):
+        name = (*design.names, design.response)[extreme[0]]
+        raise BetahatError(
+            f"The values of {name} are too large or too small to compute with. "
+            "Change their units, to bring them between 1e-140 and 1e140."
+        )
+
+
+def aliasing_notes(design: Design, solution: Solution) -> list[str]:
+    """Which columns have no coefficient, and why; and which barely have one."""
+    names, root, notes = design.names, solution.root, []
+    if len(solution.slack) and len(solution.kept) == root.count:
+        notes.append(f"With {count(root.count, 'row')}, no more than as many terms can be fitted.")
+    if len(solution.slack):
+        aliased = np.setdiff1d(design.columns, solution.kept)
+        causes = []
+        for j, null in zip(aliased[:9], solution.nulls.T):
+            used = np.flatnonzero(abs(null) * root.spread > 1e-6 * root.spread[j])
+            others = listing((names[i] for i in used if i != j), 4)
+            constant = not others or root.spread[j] <= 1e-14 * root.size[j]
+            cause = "does not vary" if constant else f"is collinear with {others}"
+            causes.append(f"{names[j]} {cause}")
+        more = f"; and so on, {len(aliased):,} in all" if len(aliased) > len(causes) else ""
+        notes.append(f"Aliased, so without a coefficient: {'; '.join(causes)}{more}.")
+    if len(fragile := solution.fragile()):
+        notes.append(
+            f"Very nearly collinear with earlier terms: {listing(names[j] for j in fragile)}. "
+            "The smallest change in the data can change the coefficients a great deal."
+        )
+    return notes

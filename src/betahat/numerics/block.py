@@ -1,0 +1,139 @@
+"""Some rows of Z = [1, X, y], with wide sets of indicator columns kept as codes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """Columns `at`, of which each row fills at most one: the one that its code names."""
+
+    at: Array
+    codes: Array  # len(at) stands for none of them
+    values: Array | None  # None stands for ones
+
+    def take(self, rows: Array) -> "Indicators":
+        values = None if self.values is None else self.values[rows]
+        return Indicators(self.at, self.codes[rows], values)
+
+    def pick(self, matrix: Array) -> Array:
+        """These columns times their rows of `matrix`."""
+        picked = np.concatenate([matrix[self.at], np.zeros_like(matrix[:1])]).take(self.codes, 0)
+        return picked if self.values is None else (picked.T * self.values).T
+
+
+@dataclass(frozen=True)
+class Block:
+    """`dense` holds the columns `at` of Z, in column order; `sparse` holds the others.
+
+    Methods take a `center` to subtract first, which must be zero for the sparse columns.
+    """
+
+    dense: Array
+    at: Array
+    sparse: tuple[Indicators, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def width(self) -> int:
+        return len(self.at) + sum(len(part.at) for part in self.sparse)
+
+    def take(self, rows: Array) -> "Block":
+        """The rows at these places."""
+        dense = self.dense.T.take(rows, axis=1).T
+        return Block(dense, self.at, tuple(part.take(rows) for part in self.sparse))
+
+    def centred(self, center: Array) -> "Block":
+        return Block(self.dense - center[self.at], self.at, self.sparse)
+
+    def extended(self, columns: Array) -> "Block":
+        """With more columns after the last."""
+        at = np.append(self.at, self.width + np.arange(columns.shape[1]))
+        return replace(self, dense=np.concatenate([self.dense.T, columns.T]).T, at=at)
+
+    def to_dense(self) -> Array:
+        if not self.sparse:
+            return self.dense
+        full = np.zeros((len(self), self.width), order="F")
+        full[:, self.at] = self.dense
+        for part in self.sparse:
+            rows = np.flatnonzero(part.codes < len(part.at))
+            full[rows, part.at[part.codes[rows]]] = 1 if part.values is None else part.values[rows]
+        return full
+
+    def times(self, matrix: Array) -> Array:
+        """Z @ matrix, for a vector or a matrix."""
+        product = (matrix[self.at].T @ self.dense.T).T
+        for part in self.sparse:
+            product += part.pick(matrix)
+        return product
+
+    def group_sums(self, groups: Array, count: int, weights: Array | None) -> Array:
+        """The weighted sum of Z's rows within each of `count` groups."""
+        sums = np.zeros((count, self.width), order="F")
+        for j, column in zip(self.at, self.dense.T):
+            sums[:, j] = np.bincount(groups, _product(column, weights), count)
+        for part in self.sparse:
+            size = len(part.at) + 1
+            cells = np.bincount(
+                groups * size + part.codes, _product(part.values, weights), count * size
+            )
+            sums[:, part.at] = cells.reshape(count, size)[:, :-1]
+        return sums
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Z'WZ."""
+        scaled = self.dense if weights is None else self.dense * np.sqrt(weights)[:, None]
+        if not self.sparse:
+            return scaled.T @ scaled
+        gram = np.zeros((self.width, self.width))
+        gram[np.ix_(self.at, self.at)] = scaled.T @ scaled
+        for part in self.sparse:
+            sums = self.group_sums(part.codes, len(part.at) + 1, _product(part.values, weights))
+            gram[part.at] = sums[:-1]
+            gram[np.ix_(self.at, part.at)] = sums[:-1, self.at].T
+        return gram
+
+
+@dataclass(frozen=True)
+class Projection:
+    """P = Z @ matrix. It is formed only when Z is dense: that is the accurate way, and cheap."""
+
+    block: Block
+    matrix: Array
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.block.times(self.matrix)
+
+    def squares(self, inner: Array | None = None) -> Array:
+        """The diagonal of P @ inner @ P'."""
+        block, matrix = self.block, self.matrix
+        if not block.sparse:
+            left = self.rows if inner is None else (inner @ self.rows.T).T
+            return np.einsum("ij,ij->i", left, self.rows)
+        form = (matrix if inner is None else matrix @ inner) @ matrix.T
+        doubled = 2 * form[:, block.at]
+        doubled[block.at] /= 2
+        squares = np.einsum("ij,ij->i", block.times(doubled), block.dense)
+        for one in block.sparse:
+            for other in block.sparse:
+                cells = np.pad(form[np.ix_(one.at, other.at)], (0, 1))[one.codes, other.codes]
+                squares += _product(cells, _product(one.values, other.values))
+        return squares
+
+    def gram(self, weights: Array) -> Array:
+        """P'WP."""
+        if self.block.sparse:
+            return self.matrix.T @ self.block.gram(weights) @ self.matrix
+        return Block(self.rows, np.arange(self.matrix.shape[1])).gram(weights)
+
+
+def _product(a: Array | None, b: Array | None) -> Array | None:
+    return b if a is None else a if b is None else a * b

@@ -1,0 +1,104 @@
+"""The covariance of a fit's whitened estimates, and the tests that follow from it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from betahat.numerics.block import Array, Projection
+from betahat.numerics.small_sample import AdjustedClusters
+
+_NEGLIGIBLE = 1e-13  # of the total variance: what is less cannot be told from zero
+
+
+class Test(NamedTuple):
+    """An F test. NaN where it does not exist."""
+
+    statistic: float
+    df: int
+    df_residual: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """`meat`, or where that is None, `variance` times the identity."""
+
+    kind: str
+    label: str
+    variance: float  # of an error of unit weight; NaN where unknown
+    df: float  # infinite for z tests
+    meat: Array | None = None
+    blind: Array | None = None  # whitened rows of leverage 1, whose errors cannot be seen
+    clusters: AdjustedClusters | None = field(default=None, metadata={"saved": False})
+
+    def variances(self, contrasts: Array) -> Array:
+        """Of whitened contrasts, one to a row. NaN where the data cannot tell."""
+        lengths = np.einsum("ij,ij->i", contrasts, contrasts)
+        if self.meat is None:
+            return self.variance * lengths
+        variances = np.einsum("ij,ij->i", contrasts @ self.meat, contrasts)
+        exposure = None if self.blind is None else contrasts @ self.blind.T
+        return self._known(variances, lengths, exposure)
+
+    def row_variances(self, rows: Projection) -> Array:
+        """The same, of fitted values."""
+        if self.meat is None:
+            return self.variance * rows.squares()
+        exposure = None if self.blind is None else rows.block.times(rows.matrix @ self.blind.T)
+        return self._known(rows.squares(self.meat), rows.squares(), exposure)
+
+    def _known(self, variances: Array, lengths: Array, exposure: Array | None) -> Array:
+        unknown = variances < self._floor() * lengths
+        if exposure is not None:
+            unknown |= (exposure**2).sum(axis=1) > 1e-18 * lengths
+        return np.where(unknown, np.nan, variances)
+
+    def _floor(self) -> float:
+        assert self.meat is not None
+        return _NEGLIGIBLE * float(np.fmax(self.meat.trace(), self.variance))
+
+    def degrees(self, contrasts: Array) -> Array | float:
+        """The degrees of freedom of each whitened contrast's t test."""
+        if self.clusters is None:
+            return self.df
+        return np.array([self.clusters.degrees(contrast[:, None]) for contrast in contrasts])
+
+    def test(self, basis: Array, departure: Array) -> Test:
+        """Wald's test that the whitened estimates, which depart from a hypothesis by `departure`
+        along the orthonormal columns of `basis`, do so by chance."""
+        count, df = len(departure), self.df
+        absent = Test(np.nan, count, df, np.nan)
+        if not count or self.variance == 0:
+            return absent
+        if self.meat is None:
+            statistic = float(departure @ departure) / self.variance / count
+        else:
+            values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
+            if values[0] <= self._floor() or np.isnan(self.variances(basis.T)).any():
+                return absent
+            statistic = float(np.sum((departure @ vectors) ** 2 / values)) / count
+        if self.clusters is not None:  # Hotelling's T², as in Pustejovsky and Tipton (2018)
+            eta = self.clusters.degrees(basis)
+            df = eta - count + 1
+            if not df > 0:
+                return absent
+            statistic *= df / eta
+        if df == np.inf:
+            return Test(statistic, count, df, float(special.chdtrc(count, statistic * count)))
+        return Test(statistic, count, df, float(special.fdtrc(count, df, statistic)))
+
+
+def tail(statistic: Array | float, df: Array | float) -> Array:
+    """P(T > statistic) in Student's distribution, which is the normal where df is infinite."""
+    if isinstance(df, float) and df == np.inf:
+        return special.ndtr(-statistic)
+    return special.stdtr(df, -statistic)
+
+
+def critical(level: float, df: Array | float) -> Array:
+    """The half-width, in standard errors, of a two-sided interval."""
+    if isinstance(df, float) and df == np.inf:
+        return -special.ndtri((1 - level) / 2)
+    return -special.stdtrit(df, (1 - level) / 2)

@@ -1,0 +1,53 @@
+"""Summaries of batches, computed in threads and merged in a fixed order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+S = TypeVar("S")
+T = TypeVar("T")
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+THREADS = min(_CORES or 1, 8)  # more would only wait for memory
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    # Once glibc has freed one large block, it reuses smaller ones instead of mapping each anew.
+    np.empty(31 << 20, np.uint8)
+    return ThreadpoolController().select(user_api="blas")
+
+
+def in_threads(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+    """Like `map`, reading only a little ahead. BLAS keeps to one thread meanwhile."""
+    pending: deque[Future[T]] = deque()
+    with _blas().limit(limits=1), ThreadPoolExecutor(THREADS) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def merge_present(a: T | None, b: T | None, merge: Callable[[T, T], T]) -> T | None:
+    return b if a is None else a if b is None else merge(a, b)
+
+
+def merged(summaries: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None:
+    """Neighbours are merged pairwise, so rounding error grows with the log of their number."""
+    stack: list[T | None] = []
+    for done, summary in enumerate(summaries, 1):
+        while done % 2 == 0:
+            summary, done = merge_present(stack.pop(), summary, merge), done // 2
+        stack.append(summary)
+    total = None
+    while stack:
+        total = merge_present(stack.pop(), total, merge)
+    return total

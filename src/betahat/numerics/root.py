@@ -1,0 +1,115 @@
+"""A small triangular matrix that stands in for all the rows, as accurate as QR would make it.
+
+A Cholesky factor of the cross-products is fast, but loses twice the digits that QR does. The
+factor itself shows which columns lost too many. Each of those is replaced by what the earlier
+columns leave of it, and measured again on the rows, where it is no longer nearly dependent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from betahat.numerics.block import Array, Block
+from betahat.numerics.moments import Moments
+
+EPSILON = float(np.finfo(float).eps)
+_ROUNDS = 5  # each gains at least ten digits
+
+# Reads the rows again, and gives the moments of their blocks as changed by the function.
+Measure = Callable[[Callable[[Block], Block]], Moments]
+
+
+@dataclass(frozen=True)
+class Root:
+    """`matrix.T @ matrix` is (Z - center)' W (Z - center), for Z = [1, X, y]."""
+
+    center: Array
+    matrix: Array
+    spread: Array  # each column's length about its mean
+    size: Array  # and about zero
+    count: int
+    weight: float
+
+    @classmethod
+    def of(cls, moments: Moments, measure: Measure, tolerance: float, centred: bool) -> "Root":
+        """`tolerance` is the relative error allowed. Without `centred`, the center is zero."""
+        spread = np.sqrt(np.maximum(moments.cross.diagonal(), 0))
+        mean = moments.mean
+        center = np.where(moments.shift == 0, 0, mean) if centred else np.zeros(len(mean))
+        matrix = _factor(moments, spread, measure, tolerance)
+        length = moments.weight**0.5
+        matrix[0] = length * ((moments.shift - center) + moments.delta)
+        size = np.hypot(spread, length * mean)
+        return cls(center, matrix, spread, size, moments.count, moments.weight)
+
+
+def invert(triangle: Array) -> Array:
+    """The inverse of an upper triangle."""
+    return lapack.dtrtri(triangle)[0] if len(triangle) else triangle
+
+
+def _factor(moments: Moments, spread: Array, measure: Measure, tolerance: float) -> Array:
+    factor, residual, left, error = _examine(moments.cross)
+    weak = error > tolerance * left
+    if not weak.any():
+        return factor
+    width = len(spread)
+    transform, changed = np.eye(width), np.zeros(width, bool)
+    for _ in range(_ROUNDS):
+        transform[:, weak] = transform @ residual(weak)
+        changed |= weak
+        places = np.where(changed, width + changed.cumsum() - 1, np.arange(width))
+        cross = measure(_appending(transform[:, changed], moments.shift)).cross
+        factor, residual, left, error = _examine(cross[np.ix_(places, places)])
+        rounding = EPSILON * (spread @ abs(transform))
+        weak = (error > tolerance * left) & (left + error > rounding**2)
+        if not weak.any():
+            break
+    return solve_triangular(transform, factor.T, trans="T", unit_diagonal=True).T
+
+
+def _appending(combinations: Array, shift: Array) -> Callable[[Block], Block]:
+    return lambda block: block.extended(block.centred(shift).times(combinations))
+
+
+def _examine(cross: Array) -> tuple[Array, Callable[[Array], Array], Array, Array]:
+    """The factor; the combinations that free columns of the earlier ones; the sum of squares
+    that each column then has left; and the rounding error in that sum."""
+    squares = np.maximum(cross.diagonal(), 0)
+    scale = np.sqrt(squares)
+    empty = squares == 0
+    scale[empty] = 1
+    scaled = cross / scale / scale[:, None]
+    scaled[empty, empty] = 1
+    factor = _cholesky(scaled)
+    pivots = factor.diagonal().copy()
+    skipped = pivots == 0
+    factor[skipped, skipped] = 1
+    combinations = invert(factor) * factor.diagonal()
+    factor[skipped | empty] = 0
+    error = EPSILON * np.einsum("ij,ij->j", combinations, combinations) + _SKIP * skipped
+
+    def residual(columns: Array) -> Array:
+        return combinations[:, columns] / scale[:, None] * scale[columns]
+
+    return factor * scale, residual, pivots**2 * squares, error * squares
+
+
+_SKIP = 1e-10  # of a column's sum of squares: less is too inexact to divide by
+
+
+def _cholesky(gram: Array) -> Array:
+    """In column order, with a row of zeros wherever next to nothing is left of a column."""
+    factor, failed = lapack.dpotrf(gram)
+    if not failed and factor.diagonal().min() ** 2 > _SKIP:
+        return factor
+    factor = np.zeros_like(gram)
+    if half := len(gram) // 2:
+        factor[:half, :half] = _cholesky(gram[:half, :half])
+        kept = np.flatnonzero(factor.diagonal())
+        side = solve_triangular(factor[np.ix_(kept, kept)], gram[kept, half:], trans="T")
+        factor[kept, half:] = side
+        factor[half:, half:] = _cholesky(gram[half:, half:] - side.T @ side)
+    return factor
