@@ -1,43 +1,249 @@
-"""A path in, a table out."""
+"""A path in, a table out: finds the files, and hands each kind to its reader."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import glob
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, cast
 
 import polars as pl
 
-from betahat.errors import BetahatError
+from betahat.data.body import Body, typed
+from betahat.data.cells import MISSING, SPACES, Spelling
+from betahat.data.delimited import TextFile
+from betahat.data.labelled import READERS, read_labelled
+from betahat.data.sheets import read_range, read_workbook
+from betahat.data.streamed import stream
+from betahat.errors import BetahatError, require_choice, suggestion
 from betahat.files import PathLike
+
+# `scan` streams a table whose cells would take more bytes than this as doubles.
+STREAM_TEXT_ABOVE = 1_000_000_000
+STREAM_PARQUET_ABOVE = 400_000_000
+
+Missing = str | float | Iterable[str | float] | None
+_Loaded = tuple[pl.DataFrame | pl.LazyFrame, list[str], dict[str, str]]
+_KINDS = {b"PAR1": "Parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a table came from, and what reading it skipped or converted."""
+    """The files that a table came from, and what reading them skipped or converted."""
 
     paths: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     column_notes: Mapping[str, str] = field(default_factory=dict)
 
 
-def read(path: PathLike, **options: Any) -> pl.DataFrame:
-    """Read a CSV or Parquet file."""
-    name = str(path)
-    try:
-        if name.endswith(".parquet"):
-            table = pl.read_parquet(name)
-        else:
-            table = pl.read_csv(name, infer_schema_length=None, null_values="NA")
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise unreadable(error) from None
-    table.betahat_origin = Origin((name,))  # type: ignore[attr-defined]
-    return table
+def read(
+    path: PathLike,
+    *,
+    sheet: str | int | None = None,
+    cells: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: Missing = None,
+    dates: str | None = None,
+) -> pl.DataFrame:
+    """Read a table from delimited text (gzip too), Parquet, a workbook, Stata, SPSS or SAS.
+
+    Titles, totals and notes around the table are skipped, and each column's type is decided from
+    all its cells. A fit's notes say what was skipped or converted.
+
+    Args:
+        path: A local file, a glob, a folder of Parquet files, or "-" for standard input.
+        sheet: A sheet's name, or its place counted from 1. By default, the first with a table.
+        cells: The range that holds the header and the rows, as "A1:E65" or "B:D".
+        encoding: The text's encoding. By default, UTF-8.
+        separator: The character between fields. By default it is found: tab, ; | , or spaces.
+        decimal: "." or ",". Needed only where the file does not show which, as in 1,234.
+        missing: A mark or code for a missing value, or a list of them, such as -999.
+        dates: "dmy" or "mdy". Needed only where the column does not show which, as in 03/04/2024.
+    """
+    table = _load(path, False, sheet, cells, encoding, separator, decimal, missing, dates)
+    return cast(pl.DataFrame, table)
 
 
 def scan(path: PathLike, **options: Any) -> pl.DataFrame | pl.LazyFrame:
-    """As `read`, but lazy for a large input."""
-    return read(path, **options)
+    """As `read`, but a table too large to hold comes as a LazyFrame."""
+    return _load(path, True, **options)
 
 
-def unreadable(error: Exception) -> BetahatError:
-    """A failure met while reading."""
-    return BetahatError(f"Cannot read the data: {error}")
+def unreadable(error: BaseException) -> BetahatError:
+    """The error to show for a failure that Polars met while reading."""
+    reason = str(error).strip().split("\n")[0]
+    if ours := re.search("(?:BetahatError|AmbiguousPoints): (.*)", reason):
+        return BetahatError(ours[1])
+    return BetahatError(f"Cannot read the data: {reason.rstrip('.')}.")
+
+
+def _load(
+    path: PathLike,
+    may_stream: bool,
+    sheet: str | int | None = None,
+    cells: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: Missing = None,
+    dates: str | None = None,
+) -> pl.DataFrame | pl.LazyFrame:
+    separator = _checked_separator(separator)
+    spelling = _checked_spelling(encoding, decimal, missing, dates)
+    try:
+        names = _find_files(path)
+        files = {name: _content(name) for name in names}
+        kind = _kind(names[0], files[names[0]])
+        if (sheet is not None and kind != "workbook") or (
+            cells and kind not in ("workbook", "text")
+        ):
+            raise BetahatError(
+                f"'{names[0]}' is a {kind} file, so it has no sheet or cells to choose."
+            )
+        loaded: _Loaded
+        if kind == "Parquet":
+            loaded = _read_parquet(files, os.fspath(path) not in files, may_stream), [], {}
+        elif kind == "statistics":
+            tables, notes = zip(*(read_labelled(name, encoding) for name in names))
+            loaded = pl.concat(tables), [], notes[0]
+        elif kind == "workbook":
+            books = (
+                (n, c if isinstance(c, bytes) else Path(c).read_bytes()) for n, c in files.items()
+            )
+            loaded = _join(names, [read_workbook(*book, spelling, sheet, cells) for book in books])
+        else:
+            texts = [TextFile(*file, spelling, encoding, separator) for file in files.items()]
+            loaded = _read_text(texts, cells, may_stream)
+        table, table_notes, column_notes = loaded
+        if missing is not None:
+            table = _without_codes(table, spelling.missing)
+    except OSError as error:
+        raise BetahatError(
+            f"Cannot read '{error.filename or path}': {error.strerror or error}."
+        ) from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise unreadable(error) from None
+    origin = Origin(
+        tuple(c for c in files.values() if isinstance(c, str)), tuple(table_notes), column_notes
+    )
+    table.betahat_origin = origin  # type: ignore[union-attr]
+    return table
+
+
+def _checked_separator(separator: str | None) -> str | None:
+    if separator is None:
+        return None
+    character = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(separator), str(separator))
+    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+        raise BetahatError(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
+    return character
+
+
+def _checked_spelling(
+    encoding: str | None, decimal: str | None, missing: Missing, dates: str | None
+) -> Spelling:
+    require_choice("decimal", decimal, (".", ",", None))
+    require_choice("dates", dates, ("dmy", "mdy", None))
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+    except (LookupError, TypeError, ValueError):
+        raise BetahatError(f"{encoding!r} is not an encoding. Try 'cp1252' or 'utf-16'.") from None
+    if missing is None:
+        return Spelling(decimal, dates, MISSING)
+    marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    return Spelling(decimal, dates, tuple(str(mark).strip(SPACES) for mark in marks))
+
+
+def _find_files(path: PathLike) -> list[str]:
+    if not isinstance(path, str | os.PathLike):
+        raise BetahatError(f"A file's path is needed, not {type(path).__name__}.")
+    name = os.path.expanduser(path)
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
+        raise BetahatError(f"Only local files are read. Download '{name}' first.")
+    if os.path.isdir(name):
+        found = glob.glob(os.path.join(glob.escape(name), "**", "*.parquet"), recursive=True)
+        hint = "It is a folder with no .parquet files; for others use a glob such as 'data/*.csv'."
+    elif name == "-" or os.path.exists(name):
+        return [name]
+    else:
+        found = glob.glob(name, recursive=True) if "\0" not in name else []
+        folder, file = os.path.split(name)
+        near = suggestion(file, os.listdir(folder or ".") if os.path.isdir(folder or ".") else [])
+        hint = f"There is no such file. {near if near.startswith('Did') else ''}".strip()
+    if not (found := sorted(filter(os.path.isfile, found))):
+        raise BetahatError(f"Cannot read '{name}'. {hint}")
+    return found
+
+
+def _content(name: str) -> str | bytes:
+    """A file's full path, or the bytes of what can be read only once."""
+    if name == "-":
+        return sys.stdin.buffer.read()
+    return os.path.abspath(name) if os.path.isfile(name) else Path(name).read_bytes()
+
+
+def _kind(name: str, content: str | bytes) -> str:
+    """Told by the first bytes, since many an '.xls' is text and standard input has no suffix."""
+    if Path(name).suffix.lower() in READERS:
+        return "statistics"
+    if isinstance(content, str):
+        with open(content, "rb") as file:
+            content = file.read(4)
+    return _KINDS.get(content[:4], "text")
+
+
+def _read_parquet(
+    files: dict[str, Any], partitioned: bool, may_stream: bool
+) -> pl.DataFrame | pl.LazyFrame:
+    table = pl.scan_parquet(list(files.values()), glob=False, hive_partitioning=partitioned)
+    if may_stream:
+        size = table.select(pl.len()).collect().item() * table.collect_schema().len() * 8
+        if size > STREAM_PARQUET_ABOVE:
+            return table
+    return table.collect()
+
+
+def _read_text(files: list[TextFile], cells: str | None, may_stream: bool) -> _Loaded:
+    names = [file.name for file in files]
+    if cells is not None:
+        return _join(names, [read_range(f.name, f.grid(), f.spelling, cells) for f in files])
+    _require_same_columns(names, [list(file.layout.names.values()) for file in files])
+    if may_stream and sum(file.size_as_doubles() for file in files) > STREAM_TEXT_ABOVE:
+        return stream(files)
+    bodies = [file.body(infer=True) for file in files]
+    if any(body.cells.schema != bodies[0].cells.schema for body in bodies):
+        bodies = [file.body(infer=False) for file in files]
+    return _join(names, bodies)
+
+
+def _join(names: list[str], bodies: list[Body]) -> _Loaded:
+    """The files' rows as one table, typed together."""
+    first = bodies[0]
+    _require_same_columns(names, [body.cells.columns for body in bodies])
+    cells = pl.concat([body.cells for body in bodies], how="diagonal")
+    notes = list(dict.fromkeys(note for body in bodies for note in body.notes))
+    table, column_notes = typed(replace(first, cells=cells))
+    return table, notes, column_notes
+
+
+def _require_same_columns(names: list[str], columns: list[list[str]]) -> None:
+    for name, own in zip(names, columns):
+        if differing := set(own) ^ set(columns[0]):
+            raise BetahatError(
+                f"'{name}' and '{names[0]}' are not one table: only one has '{min(differing)}'."
+            )
+
+
+def _without_codes(table: Any, marks: tuple[str, ...]) -> Any:
+    """The table with the user's marks null in columns that came typed: -200 is -200.0 too."""
+    codes = pl.Series(marks, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+    numbers, texts = pl.selectors.numeric(), pl.selectors.string()
+    return table.with_columns(
+        pl.when(~numbers.cast(pl.Float64).is_in(codes.drop_nulls().to_list())).then(numbers),
+        pl.when(~texts.is_in(list(marks))).then(texts),
+    )

@@ -1,0 +1,42 @@
+"""Stata, SPSS and SAS files, with their value labels."""
+
+from pathlib import Path
+
+import polars as pl
+
+from betahat.errors import BetahatError, import_extra
+
+READERS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+
+
+def read_labelled(name: str, encoding: str | None) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The table, and notes by column. A column whose codes all have labels becomes a factor."""
+    readstat = import_extra("pyreadstat", "stats")
+    path = Path(name)
+    options: dict[str, object] = {"encoding": encoding} if encoding else {}
+    if path.suffix == ".sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
+        options["catalog_file"] = str(catalog)
+    try:
+        reader = getattr(readstat, READERS[path.suffix.lower()])
+        table, about = reader(name, output_format="polars", **options)
+    except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, TypeError) as error:
+        raise BetahatError(f"Cannot read '{name}': {error}.") from None
+    notes = {}
+    for column, labels in about.variable_value_labels.items():
+        codes = table[column].drop_nulls().unique().sort().to_list()
+        named = [str(labels[code]) for code in codes if code in labels]
+        if named and len(set(named)) == len(codes):
+            levels = table[column].replace_strict(codes, named, return_dtype=pl.Enum(named))
+            table = table.with_columns(levels)
+            notes[column] = f"'{column}' has value labels, so it is a factor in the codes' order."
+        elif named:
+            some = ", ".join([f"{code} = {labels[code]}" for code in codes if code in labels][:5])
+            notes[column] = f"'{column}' was read as its codes, as only some have labels ({some})."
+    return table, notes

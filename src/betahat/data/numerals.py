@@ -1,0 +1,68 @@
+"""Numbers as people write them: 1.234,5  $65,548  (12.5)  26%."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+_CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₱₦]|USD|EUR|GBP|CHF|JPY|INR|kr|zł)"
+_DIGITS = "[.,]?[0-9](?:[0-9.,'’]|[ \xa0\u202f\u2009][0-9]{3})*(?:[eE][-+]?[0-9]+)?"
+_WORD = "[A-Za-z°µ][A-Za-z°µ/²³]{0,5}"
+_LOOKALIKES = dict(zip("−–－．，％０１２３４５６７８９", "---.,%0123456789"))
+
+
+def _amount(digits: str, unit: str) -> str:
+    """The pattern of digits with their sign, which accountants write as (5) or 5-, and unit."""
+    before, after = rf"(?:{_CURRENCY}\s*)?", rf"(?:\s*(?:{unit}))?"
+    return (
+        rf"^(?:[-+−]?\s*{before}[-−]?{digits}{after}|{before}{digits}{after}-"
+        rf"|{before}\({before}{digits}{after}\){after})$"
+    )
+
+
+def _digits(decimal: str) -> str:
+    """The pattern of digits, in groups or not, around this decimal mark."""
+    thousands = ",'’" if decimal == "." else ".'’"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}\s][0-9]{{3}})+"
+    if decimal == ".":
+        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # India's 12,34,567
+    return rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+NUMBER = re.compile(_amount(_DIGITS, f"%|{_CURRENCY}"))
+# Looser than any number: what does not match needs no closer look.
+NUMBER_LIKE = _amount(r"[.,–－]?\d[\d.,'’．，\s]*(?:[eE][-+]?\d+)?", f"[%％]|{_CURRENCY}|{_WORD}")
+NUMBER_LIKE += "|^[-+]?(?i:inf|infinity)$"
+_WRITTEN_WITH = {mark: re.compile(_amount(_digits(mark), f"%|{_CURRENCY}")) for mark in ".,"}
+
+
+def proven_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some cell proves: 1,5 and 1.234,5 do, and 1,234 does not."""
+    marks: set[str] = set()
+    for cell in cells:
+        if "," in cell or ("." in cell and "." not in marks):
+            fits = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.match(cell)]
+            marks.update(fits if len(fits) == 1 else ())
+    return marks
+
+
+def parse_numbers(cells: pl.Series, decimal: str, words: bool = False) -> pl.DataFrame:
+    """Each cell's `value` (null if it is no number) and `unit`, which may be a word if `words`."""
+    cell = pl.col("cell")
+    unit = f"%|{_CURRENCY}" + (f"|{_WORD}" if words else "")
+    digits = cell.str.extract(_DIGITS, 0).str.replace_all(rf"[^-+0-9eE{decimal}]", "")
+    around = cell.str.replace(_DIGITS, "")
+    size = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    value = size * pl.when(around.str.contains("[-(]")).then(-1).otherwise(1)
+    scale = pl.when(cell.str.contains("%", literal=True)).then(100).otherwise(1)
+    return (
+        cells.str.replace_many(_LOOKALIKES)
+        .to_frame("cell")
+        .select(
+            value=pl.when(cell.str.contains(_amount(_digits(decimal), unit)))
+            .then(value / scale)
+            .when(cell.str.contains("(?i)^[-+]?inf(inity)?$"))
+            .then(cell.cast(pl.Float64, strict=False)),
+            unit=around.str.replace_all(r"[-+()\s]|(?i)inf(inity)?", ""),
+        )
+    )

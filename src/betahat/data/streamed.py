@@ -1,0 +1,117 @@
+"""Text files too large for memory, as a LazyFrame that parses a block at a time."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from betahat.data.body import SUMMARY, Body, empty_rows, trim, typed
+from betahat.data.cells import as_labels, interpret
+from betahat.data.delimited import TextFile
+from betahat.errors import BetahatError, row_name
+
+_WAY_OUT = "Correct the file, or read it whole with read()."
+
+
+def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, str]]:
+    """The files' rows, with notes on the table and on its columns.
+
+    The first block sets the types. A later block that contradicts them is an error.
+    """
+    first = files[0]
+    block, line, is_last = next(_blocks(first))
+    sample = trim(first.parse_text(block, line), first.layout, first.spelling, exact=not is_last)
+    known, column_notes = typed(sample)
+    schema = {column.name: _roomy_type(column) for column in known}
+    # Polars parses the numbers that are plain so far. All else comes as text.
+    plain = {
+        name: kind if kind.is_numeric() and _is_plain(sample, name) else pl.String()
+        for name, kind in schema.items()
+    }
+
+    def batches(
+        columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        names, row = list(schema) if columns is None else columns or list(schema)[:1], 0
+        for cells in (cells for file in files for cells in _cells(file, plain, names)):
+            values = (_like_sample(cells[name], sample, known[name], row) for name in names)
+            batch = pl.DataFrame([column.cast(schema[column.name]) for column in values])
+            batch = batch if limit is None else batch.head(limit - row)
+            row += batch.height
+            yield batch if predicate is None else batch.filter(predicate)
+            if row == limit:
+                return
+
+    notes = sample.notes if is_last else first.layout.notes
+    return register_io_source(batches, schema=schema), notes, column_notes
+
+
+def _blocks(file: TextFile) -> Iterator[tuple[bytes, int, bool]]:
+    """As `file.blocks`, and whether each is the last, which is long enough for any footer."""
+    blocks = file.blocks()
+    block, line = next(blocks)
+    for following, later_line in blocks:
+        if 2 * len(following) < len(block):
+            block += following
+        else:
+            yield block, line, False
+            block, line = following, later_line
+    yield block, line, True
+
+
+def _cells(
+    file: TextFile, types: dict[str, pl.DataType], names: list[str]
+) -> Iterator[pl.DataFrame]:
+    for number, (block, line, is_last) in enumerate(_blocks(file)):
+        cells = None if is_last else file.parse_regular(block, types, names)
+        if cells is None or empty_rows(cells).any():
+            cells = trim(
+                file.parse_text(block, line), file.layout, file.spelling, not is_last
+            ).cells
+        if is_last and number and cells.height > 4 and _ends_in_summary(cells, file.layout.numeric):
+            raise BetahatError(
+                f"The last row of '{file.name}' looks like a total or a mean, which cannot be "
+                f"checked in a file that is read in parts. {_WAY_OUT}"
+            )
+        yield cells
+
+
+def _ends_in_summary(cells: pl.DataFrame, numeric: list[str]) -> bool:
+    above = cells.head(-1)
+    for column, cell in zip(above, cells.row(-1)):
+        if cell and SUMMARY.match(cell) and not (column == cell).any():
+            return True
+    sizes = [cells[name].cast(pl.Float64, strict=False).abs() for name in numeric]
+    huge = [(size.head(-1) * 10 < size[-1]).all() for size in sizes if size[-1]]
+    return bool(huge) and all(huge)
+
+
+def _is_plain(sample: Body, name: str) -> bool:
+    cells = as_labels(sample.cells[name], sample.spelling)
+    return sample.spelling.plain and cells.cast(pl.Float64, strict=False).count() == cells.count()
+
+
+def _roomy_type(column: pl.Series) -> pl.DataType:
+    """A type with room for what may come later: decimals after whole numbers, times after dates."""
+    if column.dtype == pl.Int64 and (column.abs() > 2**52).any():
+        return column.dtype  # identifiers that a double would round
+    if column.dtype.is_numeric() or column.count() == 0:
+        return pl.Float64()
+    return pl.Datetime("us") if column.dtype == pl.Date else column.dtype
+
+
+def _like_sample(cells: pl.Series, sample: Body, known: pl.Series, row: int) -> pl.Series:
+    """A block's column, read together with the first block's so that both are read one way."""
+    kind = _roomy_type(known)
+    if cells.dtype != pl.String:
+        return cells
+    if kind == pl.String:
+        return as_labels(cells, sample.spelling)
+    both = pl.concat([sample.cells[cells.name], cells])
+    both = interpret(both, sample.spelling, row - len(known))[0]
+    if _roomy_type(both) != kind or not both.head(len(known)).cast(kind).equals(known.cast(kind)):
+        raise BetahatError(
+            f"The file is read in parts, and from {row_name(row)} or soon after, '{cells.name}' "
+            f"holds another kind of value than above. {_WAY_OUT}"
+        )
+    return both.slice(len(known))
