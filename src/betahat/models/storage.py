@@ -25,6 +25,9 @@ _CLASSES = {
     "Solution": "numerics.solution",
     "Covariance": "numerics.covariance",
     "Test": "numerics.covariance",
+    "PenalisedFit": "models.penalised_fit",
+    "Penalty": "numerics.training",
+    "Path": "numerics.tuning",
 }
 _DTYPES = {"f": "float64", "i": "int64", "b": "bool"}
 

@@ -1,0 +1,190 @@
+"""One pass over a penalised fit's rows: to each fold's moments if they are tall, else a matrix."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import BetahatError, count
+from betahat.formula.chunk import Chunk
+from betahat.formula.rows import Rows, chunk_rows, prepare
+from betahat.memory import require_memory
+from betahat.models.fit import Fit
+from betahat.numerics.block import Array, Block
+from betahat.numerics.moments import Moments
+from betahat.numerics.parallel import in_threads, merge_present, merged
+from betahat.numerics.sampling import fold_ids
+from betahat.numerics.training import Matrix, RowFunction, Summaries
+from betahat.numerics.tuning import Validation
+
+_MOST_PRODUCTS = 10**8  # in all the folds' moments, unless the rows are not in memory
+
+
+@dataclass(frozen=True)
+class Folds:
+    """How the rows are split. `ids`, if given, numbers each input row's fold from 0."""
+
+    validation: Validation
+    count: int = 1
+    seed: int = 0
+    ids: Array | None = None
+
+    def of(self, rows: Array) -> Array:
+        if self.ids is not None:
+            return self.ids.take(rows, mode="clip")  # `check` refuses too few
+        return fold_ids(rows, self.count, self.seed) if self.count > 1 else 0 * rows
+
+    def check(self, read: int, used: int) -> None:
+        if self.ids is not None and len(self.ids) != read:
+            raise BetahatError(
+                f"folds has {count(len(self.ids), 'id')}, but the data has {count(read, 'row')}."
+            )
+        if self.validation and used < (2 if self.ids is not None else max(self.count, 2)):
+            raise BetahatError(
+                f"There are more folds than the {count(used, 'row')} used. Give fewer folds, or "
+                "folds=None for no cross-validation."
+            )
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """A large sparse x, all of it; the places of the rows used; and their response and weights."""
+
+    x: Any
+    used: Array
+    y: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a path is solved from."""
+
+    data: Summaries | Matrix
+    moments: Moments | None = None  # of all the rows, where `data` is summaries
+    sparse: SparseRows | None = None
+
+    def kept(self) -> "Training":
+        """Without the folds' moments, which only cross-validation needs."""
+        if self.moments is None or not isinstance(self.data, Summaries):
+            return self
+        return replace(self, data=Summaries([self.moments], self.data.scan))
+
+
+def gather(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
+    """The fields that every fit has, and the rows in the form that suits their shape."""
+    width, height = len(rows.design.names) - 1, rows.source.height
+    if not width:
+        raise BetahatError("A penalised fit needs at least one predictor.")
+    if height:
+        folds.check(height, height)
+    products = folds.count * (width + 2) ** 2
+    if width > 5000 or (height and (width > max(height, 50) or products > _MOST_PRODUCTS)):
+        rows, training = _matrix(rows, folds)
+    else:
+        require_memory(8 * products, "The folds' cross-products", "Use fewer folds or terms.")
+        rows, training = _summaries(rows, folds)
+    return _checked(rows, folds, training), training
+
+
+def _checked(rows: Rows, folds: Folds, training: Training) -> dict[str, Any]:
+    folds.check(rows.census.read, rows.census.used)
+    if folds.validation == "folds" and len(training.data.fold_weights) < 2:
+        raise BetahatError("All the rows used are in one fold, and folds needs at least two.")
+    return Fit.shared_fields(rows)
+
+
+def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
+    size = chunk_rows(rows.design) * min(folds.count, 4)
+    # Chunks are read in threads; where there is only one chunk, its folds are.
+    each: Any = in_threads if (rows.source.height or np.inf) <= size else map
+
+    def summarise(chunk: Chunk) -> dict[int, Moments]:
+        if folds.count == 1:
+            return {0: Moments.of(chunk.block, chunk.weights)}
+        ids, weights = folds.of(chunk.rows), chunk.weights
+        order = ids.argsort(kind="stable")
+        present, starts = np.unique(ids[order], return_index=True)
+
+        @np.errstate(all="ignore")
+        def moments(part: Array) -> Moments:
+            return Moments.of(chunk.block.take(part), None if weights is None else weights[part])
+
+        return dict(zip(present.tolist(), each(moments, np.split(order, starts[1:]))))
+
+    rows, found = rows.survey(summarise, _merge_folds, size)
+    parts = [found[fold] for fold in sorted(found)]
+    with np.errstate(all="ignore"):
+        return rows, Training(Summaries(parts, partial(_scan, rows)), merged(parts, Moments.merge))
+
+
+def _merge_folds(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Any]:
+    return {fold: merge_present(a.get(fold), b.get(fold), Moments.merge) for fold in a | b}
+
+
+def _scan(rows: Rows, function: RowFunction) -> Array:
+    size = max(256, 2**19 // max(len(rows.design.names), 100))  # function makes the rows dense
+    return rows.fold(lambda c: function(c.block.to_dense()[:, 1:], _weights(c)), add, size)
+
+
+def _weights(chunk: Chunk) -> Array:
+    return np.ones(len(chunk.block)) if chunk.weights is None else chunk.weights
+
+
+def _matrix(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
+    rows = replace(rows, source=rows.source.collected())
+    stored = len(rows.design.terms) * (rows.source.height or 0)
+    require_memory(4 * stored, "Holding the whole design", "Use fewer rows, terms or folds.")
+    rows, chunk = rows.survey(lambda chunk: chunk, lambda a, b: a, 2**62)
+    z = _as_sparse(chunk.block) if chunk.block.sparse else chunk.block.dense
+    return rows, Training(Matrix(z[:, 1:-1], chunk.response, _weights(chunk), _ids(folds, chunk)))
+
+
+def _ids(folds: Folds, chunk: Chunk) -> Array:
+    return np.unique(folds.of(chunk.rows), return_inverse=True)[1]
+
+
+def _as_sparse(block: Block) -> Any:
+    from scipy import sparse
+
+    parts, places = [sparse.csc_array(block.dense)], [block.at]
+    for part in block.sparse:
+        values = np.ones(len(block)) if part.values is None else part.values
+        shape = len(block), len(part.at) + 1
+        parts.append(sparse.csc_array((values, (np.arange(len(block)), part.codes)), shape)[:, :-1])
+        places.append(part.at)
+    return sparse.hstack(parts, format="csc")[:, np.concatenate(places).argsort()]
+
+
+def is_sparse(x: Any) -> bool:
+    return hasattr(x, "tocsr") and x.ndim == 2
+
+
+def sparse_copy(x: Any) -> tuple[Any, Array]:
+    """x in rows of doubles, and a value for each row: NaN or infinite if any in the row is."""
+    from scipy import sparse
+
+    if x.dtype.kind not in "fiub":
+        raise BetahatError(f"x must hold real numbers, not {x.dtype}.")
+    x = sparse.csr_array(x.astype(float))
+    x.sum_duplicates()
+    flawed = np.where(np.isfinite(x.data), 0, np.abs(x.data))
+    return x, sparse.csr_array((flawed, x.indices, x.indptr), x.shape).sum(axis=1)
+
+
+def prepare_sparse(
+    x: Any, y: Any, intercept: bool, weights: Any, folds: Folds
+) -> tuple[dict[str, Any], Training]:
+    """As `gather`. One column stands in for x while the rows are checked as any others are."""
+    x, flaws = sparse_copy(x)
+    rows, chunk = prepare("y ~ x", {"y": y, "x": flaws}, weights=weights).survey_whole()
+    folds.check(rows.census.read, rows.census.used)
+    used, held = x[chunk.rows], SparseRows(x, chunk.rows, chunk.response, _weights(chunk))
+    training = Training(Matrix(used, held.y, held.weights, _ids(folds, chunk)), sparse=held)
+    design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
+    design = replace(design, weights=rows.design.weights)
+    ranges = np.array([used.min(axis=0).toarray(), used.max(axis=0).toarray()])
+    shared = _checked(rows, folds, training) | {"design": design, "ranges": ranges, "rows": None}
+    return shared, training

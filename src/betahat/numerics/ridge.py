@@ -1,0 +1,180 @@
+"""Ridge paths: one eigendecomposition serves every lambda, and leave-one-out errors too."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.numerics.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
+
+LARGEST = 5000  # the largest matrix worth decomposing
+
+
+def spectrum(problem: Problem, exact: bool = False) -> "ColumnRidge | RowRidge | None":
+    """The decomposition that suits the problem's shape, if it is a ridge and not too large.
+
+    Iterating on sparse data is the quicker much sooner, unless only an `exact` one will do.
+    """
+    if problem.penalty.alpha > 0:
+        return None
+    if not isinstance(problem, MatrixProblem):
+        return ColumnRidge(problem)
+    rows, columns = len(problem.y), len(problem.l2)
+    # The kernel mixes the columns' penalties, so very unequal ones cost it digits.
+    penalties = problem.l2[problem.l2 > 0]
+    uneven = columns <= 2000 and penalties.max() > 1e6 * penalties.min()
+    if min(rows, columns) > (LARGEST if exact or problem.data.dense else 1500):
+        return None
+    return ColumnRidge(problem) if columns <= rows or uneven else RowRidge(problem)
+
+
+class ColumnRidge:
+    """Works on the p-by-p Gram matrix."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.columns = problem, np.arange(len(problem.l2))
+        self.gram = problem.gram(ALL, ALL)[:-1, :-1]
+        self.even = np.ptp(problem.l2) <= 4 * EPSILON * problem.l2[0]
+
+    def bases(self, lambdas: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each run of lambdas: V, and for each lambda an f with (G + lam l2)⁻¹ = V f V'."""
+        gram, l2 = self.gram, self.problem.l2
+        if self.even:
+            values, vectors = np.linalg.eigh(gram)
+            yield vectors, _filters(values, lambdas * l2[0])
+            return
+        # Decomposing against the system at a middling lambda allows zero penalties, and ones of
+        # any size, but is accurate only for so many powers of ten on either side of it.
+        while len(lambdas):
+            run = lambdas[lambdas >= 1e-9 * lambdas[0]]
+            middle = np.sqrt(run[0]) * np.sqrt(run[-1])
+            system = gram + np.diag(middle * l2 + 8 * EPSILON * len(l2))
+            unit = 1 / np.sqrt(system.diagonal())
+            whiten = np.linalg.inv(np.linalg.cholesky(system * unit * unit[:, None])) * unit
+            values, vectors = np.linalg.eigh(whiten * l2 @ whiten.T)
+            yield whiten.T @ vectors, 1 / (1 + (run[:, None] - middle) * values)
+            lambdas = lambdas[len(run) :]
+
+    def path(self, lambdas: np.ndarray) -> Steps:
+        cross, l2 = self.problem.cross, self.problem.l2
+        for vectors, filters in self.bases(lambdas):
+            coef = filters * (cross @ vectors) @ vectors.T
+            run, lambdas = np.split(lambdas, [len(coef)])
+            if not self.even:  # a heavily penalised coefficient gets its digits from a second step
+                left = cross - coef @ self.gram - run[:, None] * l2 * coef
+                coef += filters * (left @ vectors) @ vectors.T
+            yield self.columns, coef
+
+    def errors(self, lambdas: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.problem.test_error(*step) for step in self.path(lambdas)])
+
+    def leave_one_out(self, lambdas: np.ndarray) -> np.ndarray:
+        problem, data = self.problem, self.problem.data
+        bases, total, cross = list(self.bases(lambdas)), data.fold_weights.sum(), problem.cross
+        shift, centre, unit = data.shift, problem.centre, problem.unit
+        intercept = problem.penalty.intercept
+
+        def summarise(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            z = (z - shift - centre) * unit
+            x, shares, sums = z[:, :-1], weights / total, []
+            for vectors, filters in bases:
+                scores = x @ vectors
+                residuals = z[:, -1] - filters * (cross @ vectors) @ scores.T
+                leverage = (filters @ (scores**2).T + intercept) * shares
+                if (leverage > 1 - 1e-9).any():
+                    raise _no_closed_form()
+                sums.append(_power_sums(residuals / (1 - leverage), shares))
+            return np.hstack(sums)
+
+        return data.scan(summarise)
+
+
+class RowRidge:
+    """Works on the n-by-n kernel of the penalised columns, with the others projected out."""
+
+    def __init__(self, problem: MatrixProblem) -> None:
+        self.problem, self.columns = problem, np.arange(len(problem.l2))
+        self.inverse = np.divide(1, problem.l2, where=problem.l2 > 0, out=np.zeros(len(problem.l2)))
+        self.train = train = ~problem.test
+        self.root = root = np.sqrt(problem.weights[train])
+        ones = np.ones((int(problem.penalty.intercept), len(train)))
+        self.fixed = np.vstack([problem.standardised(problem.free), ones]).T
+        self.q, self.r = np.linalg.qr(self.fixed[train] * root[:, None])
+        self.kernel = self._kernel()[train] * root[:, None]
+        # In a basis for what the fixed columns leave, no eigenvalue is zero on their account.
+        rest = np.linalg.qr(self.q, "complete")[0][:, self.q.shape[1] :]
+        values, vectors = np.linalg.eigh(rest.T @ (self.kernel[:, train] * root) @ rest)
+        self.noise = 32 * EPSILON * values.max(initial=0)
+        self.values, self.vectors = np.maximum(values, 0), rest @ vectors
+        self.y = problem.y[train] * root
+
+    def _kernel(self) -> np.ndarray:
+        problem, z, scale = self.problem, self.problem.data.z, np.sqrt(self.inverse)
+        if problem.data.dense:
+            kernel = np.zeros((z.shape[1], z.shape[1]))
+            for part in slices(len(scale), 1000):
+                block = problem.standardised(part)
+                block *= scale[part, None]
+                kernel += block.T @ block
+            return kernel
+        scale = scale * problem.unit[:-1]
+        block, centre = z[:-1] * scale[:, None], problem.centre[:-1] * scale
+        middle = block.T @ centre - centre @ centre / 2
+        return (block.T @ block).toarray() - middle - middle[:, None]
+
+    def _dual(self, lambdas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A multiplier for each training row, and the fixed columns' coefficients."""
+        self._require_digits(lambdas)
+        dual = _filters(self.values, lambdas) * (self.y @ self.vectors) @ self.vectors.T
+        left = self.y - dual @ self.kernel[:, self.train] * self.root
+        return dual, np.linalg.solve(self.r, (left @ self.q).T).T
+
+    def _require_digits(self, lambdas: np.ndarray) -> None:
+        penalties = self.problem.l2[self.problem.l2 > 0]
+        least = self.values.min(initial=np.inf) + lambdas[-1]
+        if penalties.max() > 1e6 * penalties.min() and self.noise > 1e-5 * least:
+            raise BetahatError(
+                "The columns' scales or penalty factors are too far apart for a ridge fit with so "
+                "many columns. Use standardize=True, or put the largest columns in other units."
+            )
+
+    def path(self, lambdas: np.ndarray) -> Steps:
+        problem, (dual, fixed) = self.problem, self._dual(lambdas)
+        spread = np.zeros((len(lambdas), len(self.train)))
+        spread[:, self.train] = dual * self.root
+        coef = problem.products(spread, ALL, problem.data.z)[:, :-1] * self.inverse
+        coef[:, problem.free] = fixed[:, : len(problem.free)]
+        yield self.columns, coef
+
+    def errors(self, lambdas: np.ndarray) -> np.ndarray:
+        (dual, fixed), test = self._dual(lambdas), self.problem.test
+        return self.problem.error_of(dual @ self.kernel[:, test] + fixed @ self.fixed[test].T)
+
+    def leave_one_out(self, lambdas: np.ndarray) -> np.ndarray:
+        self._require_digits(lambdas)
+        if (np.vecdot(self.vectors, self.vectors) < 1e-9).any():
+            raise _no_closed_form()
+        filters = 1 / (self.values + np.maximum(lambdas, self.noise)[:, None])
+        residuals = filters * (self.y @ self.vectors) @ self.vectors.T / self.root
+        residuals /= filters @ (self.vectors**2).T
+        return _power_sums(residuals, self.problem.weights)
+
+
+def _filters(values: np.ndarray, lambdas: np.ndarray) -> np.ndarray:
+    """1 / (value + lambda). A tiny lambda must not magnify an eigenvalue that is only rounding."""
+    noise, sums = 32 * EPSILON * values.max(initial=0), values + lambdas[:, None]
+    real = (values > noise) | (lambdas[:, None] > 1e5 * noise)
+    return np.divide(1, sums, where=real, out=np.zeros(sums.shape))
+
+
+def _power_sums(residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The weighted sums of the squared errors and of their squares."""
+    squares = residuals**2
+    return np.array([squares @ shares, squares**2 @ shares])
+
+
+def _no_closed_form() -> BetahatError:
+    return BetahatError(
+        "Leave-one-out errors do not exist here: a row alone decides a term that is penalised "
+        "too little or not at all. Penalise that term, or give a number of folds."
+    )

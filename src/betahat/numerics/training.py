@@ -1,0 +1,250 @@
+"""The rows that one penalised path is trained on: all of them, or all but one fold.
+
+Tall data is held as each fold's moments and other data as a matrix. Either gives `Problem`s, in
+which the columns and the response have unit length and the objective is
+
+    b'Gb/2 - c'b + lam * sum(l1 |b| + l2 b²/2),   lam = lambda / y_scale.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.numerics.moments import Moments
+
+EPSILON = float(np.finfo(float).eps)
+ALL = slice(None)
+Columns = np.ndarray | slice
+RowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of dense [X y] and the weights
+# A path yields the columns in use, and a row of their coefficients for each of the next few
+# lambdas. It yields often, with no rows if need be, so that its caller can stop it.
+Steps = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Penalty:
+    alpha: float
+    factors: np.ndarray  # one for each column; they average 1
+    standardize: bool
+    intercept: bool
+
+
+class Problem:
+    """One training set, standardised by its own means and variances (of [X y], less `shift`)."""
+
+    data: "Summaries | Matrix"
+
+    def __init__(
+        self, penalty: Penalty, shift: np.ndarray, mean: np.ndarray, variance: np.ndarray
+    ) -> None:
+        self.penalty, self.shift = penalty, shift
+        self.centre = mean if penalty.intercept else -shift
+        length = np.sqrt(variance + (mean - self.centre) ** 2)
+        if not np.isfinite(length).all():
+            raise BetahatError(
+                "The data's squares overflow. Put the largest values in other units."
+            )
+        varies = np.sqrt(variance) > 2 * EPSILON * np.abs(shift + mean)
+        varies[-1] |= length[-1] > 0 and not penalty.intercept
+        length[~varies] = 1
+        self.constant, self.y_scale = ~varies, float(length[-1])
+        self.unit = varies / length  # 0 takes a column out of the fit
+        size = np.sqrt(variance) if penalty.standardize else 1
+        self.sizes = np.where(varies, size / length, 1)[:-1]  # of what is penalised, for b = 1
+        self.l1 = penalty.alpha * penalty.factors * self.sizes
+        self.l2 = (1 - penalty.alpha) * penalty.factors * self.sizes**2
+        self.free = self._independent(np.flatnonzero((penalty.factors == 0) & varies[:-1]))
+
+    def _independent(self, free: np.ndarray) -> np.ndarray:
+        """Take out each unpenalised column that earlier ones span, as least squares does."""
+        factor = self.gram(free, free)
+        for j, column in enumerate(free):
+            left = factor[j:, j] - factor[j:, :j] @ factor[j, :j]
+            factor[j:, j] = left / np.sqrt(left[0]) if left[0] > 1e-13 else 0
+            self.unit[column] *= left[0] > 1e-13
+        return free[self.unit[free] > 0]
+
+    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+        """A block of G, bordered by c: the response is the last column."""
+        raise NotImplementedError
+
+    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        """The held-out fold's mean squared error for each row of `coef`, which covers `columns`."""
+        raise NotImplementedError
+
+    @cached_property
+    def cross(self) -> np.ndarray:
+        return self.gram(np.array([-1]), ALL)[0, :-1]
+
+    def null_gradient(self) -> np.ndarray:
+        """c - Gb, where b is the least-squares fit of the unpenalised columns."""
+        block = self.gram(self.free, ALL)[:, :-1]
+        return self.cross - np.linalg.solve(block[:, self.free], self.cross[self.free]) @ block
+
+    def slopes(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        """Coefficients in the data's own units."""
+        return coef * (self.unit[columns] * self.y_scale)
+
+
+class Summaries:
+    """Data as the moments of [X y] in each fold. `scan` sums a function over the rows."""
+
+    def __init__(self, folds: Sequence[Moments], scan: Callable[[RowFunction], np.ndarray]) -> None:
+        self.scan, self.count = scan, sum(fold.count for fold in folds)
+        self.fold_weights = np.array([fold.weight for fold in folds])
+        self.shift = np.median([fold.shift[1:] for fold in folds], axis=0)
+        self.means = np.array([fold.shift[1:] - self.shift + fold.delta[1:] for fold in folds])
+        self.crosses = np.array([fold.cross[1:, 1:] for fold in folds])
+
+    def problem(self, penalty: Penalty, fold: int | None) -> Problem:
+        return MomentProblem(self, penalty, fold)
+
+
+class MomentProblem(Problem):
+    data: Summaries
+
+    def __init__(self, data: Summaries, penalty: Penalty, fold: int | None) -> None:
+        self.data, self.fold = data, fold
+        # Adding up the other folds, unlike subtracting this one, cannot cancel any digits.
+        kept = np.arange(len(data.means)) != fold
+        total = data.fold_weights @ kept
+        shares = data.fold_weights * kept / total
+        anchor = data.means[shares.argmax()]
+        mean = anchor + shares @ (data.means - anchor)
+        gaps = data.means - (mean if penalty.intercept else -data.shift)
+        variance = kept / total @ data.crosses.diagonal(0, 1, 2) + shares @ (data.means - mean) ** 2
+        self.products = np.tensordot(kept / total, data.crosses, 1)
+        self.products += gaps.T * shares @ gaps
+        super().__init__(penalty, data.shift, mean, variance)
+
+    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+        block = self.products[first][:, second] * self.unit[second]
+        block *= self.unit[first, None]
+        return block
+
+    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        data, contrast = self.data, np.zeros((len(coef), len(self.unit)))
+        contrast[:, columns], contrast[:, -1] = self.slopes(columns, coef), -1
+        spread = np.vecdot(contrast @ data.crosses[self.fold], contrast)
+        bias = contrast @ (data.means[self.fold] - self.centre)
+        return np.maximum(spread, 0) / data.fold_weights[self.fold] + bias**2
+
+
+class Matrix:
+    """Data as [X y] transposed, dense or SciPy sparse, with each row's weight and fold."""
+
+    def __init__(self, x: Any, y: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
+        self.weights, self.folds, self.count = weights, folds, len(y)
+        self.fold_weights = np.bincount(folds, weights)
+        self.dense = isinstance(x, np.ndarray)
+        # A median takes an offset away, ignores an outlier, and leaves a sparse column sparse.
+        sample = np.linspace(0, len(y) - 1, 7).astype(int)
+        self.shift = np.sort(np.column_stack([_dense(x[sample]), y[sample]]), axis=0)[3]
+        if self.dense:
+            self.z: Any = np.empty((len(self.shift), len(y)))
+            np.subtract(x.T, self.shift[:-1, None], out=self.z[:-1])
+            self.z[-1] = y - self.shift[-1]
+        else:
+            from scipy import sparse
+
+            offsets = sparse.csr_array(self.shift[:, None]) @ sparse.csr_array([np.ones(len(y))])
+            self.z = sparse.vstack([x.T, sparse.csr_array([y])], format="csr") - offsets
+
+    def problem(self, penalty: Penalty, fold: int | None) -> Problem:
+        return MatrixProblem(self, penalty, fold)
+
+    def scan(self, function: RowFunction) -> np.ndarray:
+        parts = slices(len(self.weights), 2**22 // len(self.shift))
+        sums = [function(_dense(self.z[:, s]).T + self.shift, self.weights[s]) for s in parts]
+        return np.sum(sums, axis=0)
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        """Each fold's weighted sums of the columns, and of their squares."""
+        member = np.zeros((len(self.weights), len(self.fold_weights)))
+        member[np.arange(len(self.weights)), self.folds] = self.weights
+        parts = slices(len(self.shift), 2**16 // len(self.weights)) if self.dense else [ALL]
+        return np.hstack([[self.z[s] @ member, self.z[s] ** 2 @ member] for s in parts])
+
+    @cached_property
+    def rough(self) -> tuple[Any, np.ndarray]:
+        """The columns at unit length in single precision, for screening; and their lengths."""
+        length = np.sqrt(self.sums[1].sum(axis=1) / self.weights.sum())
+        inverse = 1 / np.where(length > 0, length, 1)[:, None]
+        if not self.dense:
+            return (self.z * inverse).tocsr(), length
+        return np.multiply(self.z, inverse, out=np.empty(self.z.shape, np.float32)), length
+
+
+class MatrixProblem(Problem):
+    data: Matrix
+
+    def __init__(self, data: Matrix, penalty: Penalty, fold: int | None) -> None:
+        self.data, self.test = data, data.folds == fold
+        kept = np.arange(len(data.fold_weights)) != fold
+        total = data.fold_weights @ kept
+        self.weights = data.weights * ~self.test / total
+        mean, square = data.sums @ (kept / total)
+        variance = square - mean**2
+        for j in np.flatnonzero(variance < 1e-3 * square):  # too few digits are left
+            column = _dense(data.z[[j]])[0]
+            anchor = column[self.weights.argmax()]
+            mean[j] = anchor + (column - anchor) @ self.weights
+            variance[j] = (column - mean[j]) ** 2 @ self.weights
+        super().__init__(penalty, data.shift, mean, variance)
+        self.y = self.standardised(np.array([-1]))[0]
+
+    def standardised(self, columns: Columns) -> np.ndarray:
+        block = _dense(self.data.z[columns]) - self.centre[columns, None]
+        block *= self.unit[columns, None]
+        return block
+
+    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+        z = self.data.z
+        if self.data.dense or len(self.unit[first]) == 1:
+            return self.products(self.standardised(first) * self.weights, second, z[second])
+        centre, left = self.centre, z[first] * self.weights
+        block = (left @ z[second].T).toarray() - np.outer(left.sum(axis=1), centre[second])
+        block -= np.outer(centre[first], z[second] @ self.weights - centre[second])
+        return block * self.unit[first, None] * self.unit[second]
+
+    def products(self, vectors: np.ndarray, columns: Columns, block: Any) -> np.ndarray:
+        """`vectors` times the standardised `columns`, whose rows of z are `block`."""
+        sums = vectors.sum(axis=-1, keepdims=True)
+        return ((block @ vectors.T).T - sums * self.centre[columns]) * self.unit[columns]
+
+    def fitted(self, coef: np.ndarray, columns: Columns, block: Any) -> np.ndarray:
+        """`coef` times the standardised `columns`, for every row, held out or not."""
+        coef = coef * self.unit[columns]
+        return (block.T @ coef.T).T - (coef @ self.centre[columns])[..., None]
+
+    def rough_gradients(self, columns: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, ...]:
+        """c - Gb for all the columns and each row of `coef`, and a bound on each column's error."""
+        (rough, length), unit = self.data.rough, self.unit[:-1]
+        residuals = self.y - self.fitted(coef, columns, self.data.z[columns])
+        weighted = residuals * self.weights
+        gradients = (weighted.astype(rough.dtype) @ rough.T)[:, :-1] * (length[:-1] * unit)
+        if not self.penalty.intercept:
+            gradients += weighted.sum(axis=1)[:, None] * (self.shift[:-1] * unit)
+        return gradients, 1e-5 * np.sqrt(np.vecdot(weighted, residuals).max()) * length[:-1] * unit
+
+    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        return self.error_of(self.fitted(coef, columns, self.data.z[columns])[:, self.test])
+
+    def error_of(self, predicted: np.ndarray) -> np.ndarray:
+        """The mean squared error of standardised predictions for the held-out rows."""
+        observed = _dense(self.data.z[[-1]])[0, self.test] - self.centre[-1]
+        errors = observed - predicted * self.y_scale
+        return np.average(errors**2, axis=1, weights=self.data.weights[self.test])
+
+
+def _dense(block: Any) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def slices(total: int, size: int) -> list[slice]:
+    return [slice(start, min(total, start + size + 1)) for start in range(0, total, size + 1)]
