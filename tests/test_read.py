@@ -73,6 +73,10 @@ AS_SAVED = {
     "units": (CLEAN.replace("\n", "\n,cm,kg\n", 1), "units"),
     "total": (CLEAN + "Total,19,14.75\n", "'Total, 19, 14.75'"),
     "unlabelled total": (CLEAN + ",19,14.75\n", "below"),
+    "unlabelled mean": (CLEAN + ",3.8,2.95\n", "below"),
+    "total on top": (CLEAN.replace("\n", "\nTotal,19,14.75\n", 1), "1 row of totals"),
+    "subtotals": (CLEAN.replace("\nc", "\nSubtotal,6,5.75\nc") + "Subtotal,13,9\n", "2 rows of"),
+    "line of spaces": (CLEAN.replace("\nc", "\n  \nc"), "1 empty row"),
     "summaries": (CLEAN + "\nMean,3.8,2.95\nSD,2.77,4.9\n", "2 lines below"),
     "total and note": (CLEAN + "Grand total,19,\n\nSource: a survey, 2024\n", "2 lines below"),
     "long note": (CLEAN + "Note: one, two, three, four\n", "below"),
@@ -139,6 +143,7 @@ LONG = "x,y\n" + "1,2\n" * 30_000
         (CLEAN.replace("b,2,", "b,2,5,"), {}, "Line 3 .* 4 fields"),
         (CLEAN + "a,4", {}, "Line 7"),
         (CLEAN + "a,4,5,6\n", {}, "Line 7"),
+        ("x,y\n1,5,2\n2,5,3\n", {}, "Line 2"),
         ("x,y\n1.5,2,3\n1.5,4,5\n", {}, "Line 2"),
         pytest.param(LONG + "1\n1,2\n", {}, "Line 30002", id="late short line"),
         pytest.param(LONG.encode() + b"\xe9,2\n", {}, "Line 30002 .*encoding", id="late byte"),
@@ -166,6 +171,10 @@ def test_faults_are_named(saved, content, options, message):
 
 def test_types_come_from_the_whole_column(saved):
     assert read(saved(LONG + "1.5,?\n")).tail(2).rows() == [(1, 2), (1.5, None)]
+
+
+def test_late_thousands_points_among_decimal_commas(saved):
+    assert read(saved("x;y\n" + "1,5;2\n" * 30_000 + "1.234;2\n"))["x"][-1] == 1234
 
 
 def test_paths(saved, tmp_path, monkeypatch):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from math import isclose
+from operator import and_
 from typing import Any
 
 import polars as pl
@@ -29,6 +31,7 @@ SUMMARY = re.compile(
     _TOTAL + r"|^(?:sum|all|overall|mean|average|avg|median|min|max|minimum|maximum|count|n|sd"
     r"|st(?:andar)?d?\.? ?dev\w*|variance)\W*$"
 )
+SUBTOTAL = "(?i)^sub[ -]?total"
 _SURE_SUMMARY = re.compile(r"(?i)(?:grand total|mean|median|avg)\W*$")
 _PROSE = re.compile(r"[:*#©]|\s.*\s")
 _FOOTNOTE = re.compile(r"[#*] |(?i:sources?|notes?) ?:")
@@ -63,19 +66,29 @@ def trim(cells: pl.DataFrame, layout: Layout, spelling: Spelling, exact: bool = 
         notes.append(f"Skipped {count(int(empty.sum()), 'empty row')}.")
         cells = cells.filter(~empty)
     for column in cells.head(1000):
-        if column.dtype == pl.String and (rows := column.str.contains(_TOTAL).arg_true()).len():
-            notes.append(
-                f"Rows with {column[rows[0]][:40]!r} in '{column.name}' were read as data. "
-                "If they hold totals, remove them."
-            )
+        if column.dtype != pl.String or not column.str.contains(_TOTAL).any():
+            continue
+        labels = cells[column.name]
+        totals = labels.str.contains(SUBTOTAL).fill_null(False)
+        if re.match(_TOTAL, str(labels.first())):
+            totals[0] = _is_total(cells.reverse(), _texts(cells.row(0)), layout.numeric, spelling)
+        if not exact and totals.any():
+            notes.append(f"Skipped {count(int(totals.sum()), 'row')} of totals within the table.")
+            cells, labels = cells.filter(~totals), labels.filter(~totals)
+        if label := labels.filter(labels.str.contains(_TOTAL)).first():
+            notes.append(f"{label!r} in '{column.name}' was read as data. Remove it if a total.")
     return Body(cells, spelling, notes, dict(layout.column_notes))
 
 
 def empty_rows(cells: pl.DataFrame) -> pl.Series:
-    """Which rows have no cell filled."""
-    if not all(column.has_nulls() for column in cells):
+    """Which rows have no cell filled. A line of spaces has them in its first cell."""
+    first, *others = cells.get_columns()
+    if not all(column.has_nulls() for column in others):
         return pl.repeat(False, cells.height, eager=True)
-    return cells.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    empty = first.is_null()
+    if first.dtype == pl.String:
+        empty |= first.str.strip_chars(SPACES) == ""
+    return reduce(and_, (column.is_null() for column in others), empty)
 
 
 def typed(body: Body) -> tuple[pl.DataFrame, dict[str, str]]:
@@ -100,10 +113,7 @@ def _without_footer(
 ) -> tuple[int, Rows]:
     """The number of rows above any closing notes and totals, and the cells of those."""
     first = max(cells.height - _TAIL_ROWS, 0)
-    tail = [
-        ["" if cell is None else str(cell).strip(SPACES) for cell in row]
-        for row in cells.slice(first).rows()
-    ]
+    tail = [_texts(row) for row in cells.slice(first).rows()]
     numeric = [cells.get_column_index(name) for name in layout.numeric]
     end = cells.height
     doubtful = False  # whether the rows below are a footer only if something above shows it
@@ -126,16 +136,23 @@ def _without_footer(
     return end, [row for row in tail[end - first :] if any(row)]
 
 
+def _texts(row: tuple[object, ...]) -> list[str]:
+    return ["" if cell is None else str(cell).strip(SPACES) for cell in row]
+
+
 def _is_total(cells: pl.DataFrame, row: list[str], numeric: list[str], spelling: Spelling) -> bool:
     """Whether the last row sums up the others. A label may not settle it: 'Average' is a grade."""
     label = next((j for j, cell in enumerate(row) if SUMMARY.match(cell)), None)
     pairs = _last_and_others(cells, numeric, spelling)
     if label is None:
-        if cells.height < 5 or any(map(is_word, row)):
+        if cells.height < 6 or any(map(is_word, row)):  # in a tiny table it could be chance
             return False
-        # One row's numbers equal their columns' sums by chance only in a tiny table.
-        sums = (isclose(last, others.sum(), rel_tol=1e-6) for last, others in pairs)
-        return next(sums, False) and next(sums, not row[0]) and all(sums)
+        apart = not row[0] or not any(_texts(cells.row(-2)))
+        equal = (
+            isclose(last, others.sum(), rel_tol=1e-6) or (apart and isclose(last, others.mean()))
+            for last, others in pairs
+        )
+        return next(equal, False) and next(equal, apart) and all(equal)
     if (cells.to_series(label).cast(pl.String) == row[label]).sum() > 1:
         return False
     if cells.columns[label] in numeric or _SURE_SUMMARY.match(row[label]):

@@ -22,7 +22,7 @@ from betahat.data.layout import HEAD_ROWS, Rows, find_layout
 from betahat.data.numerals import proven_marks
 from betahat.errors import BetahatError, count
 
-BLOCK_CHARACTERS = 1 << 24
+BLOCK_CHARACTERS = 1 << 23
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 
 
@@ -55,7 +55,8 @@ class TextFile:
         rows, ends = _head_rows(lines, self.separator)
         if not any(map(any, rows)):
             raise BetahatError(f"'{name}' is empty.")
-        self._lay_out(rows)
+        # Unquoted decimal commas also leave a header one name short.
+        self._lay_out(rows, may_lack_name=self.separator != "," or b'"' in head)
         self.skipped_lines = [0, *ends][self.layout.start]
         marks = proven_marks(cell for row in rows[self.layout.start :] for cell in row)
         # Between commas, a quoted 1,2 may as well be a list, so it says nothing of other columns.
@@ -67,7 +68,7 @@ class TextFile:
         # Each mark that Polars must look for slows it.
         self.marks = sorted({cell for row in rows for cell in row} & set(spelling.missing)) or None
 
-    def _lay_out(self, rows: Rows) -> None:
+    def _lay_out(self, rows: Rows, may_lack_name: bool) -> None:
         self.layout = layout = find_layout(rows)
         header = rows[layout.start if layout.header is None else layout.header]
         lengths = Counter(len(row) for row in rows[layout.start :] if any(row))
@@ -75,7 +76,8 @@ class TextFile:
         if layout.header is not None and len(header) in layout.names:
             # R's write.table gives the row names no header cell.
             shifted = find_layout([["", *row] if row is header else row for row in rows])
-            if shifted.has_row_names and self.width == len(header) + 1:
+            unnamed = shifted.has_row_names and self.width == len(header) + 1
+            if unnamed and (may_lack_name or not is_value("".join(rows[layout.start][:1]))):
                 self.layout, header = shifted, ["", *header]
             else:
                 self.width = len(header)

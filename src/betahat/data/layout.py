@@ -163,7 +163,7 @@ def _distinct(given: dict[int, str]) -> tuple[dict[int, str], dict[str, str]]:
     """Repeated names numbered as in R (x, x.1, x.2), and a note for each."""
     names, notes, seen, taken = {}, {}, set(), set(given.values())
     for j, name in given.items():
-        names[j] = name
+        names[j] = name = re.sub(r"^\^.*\$$", r"\g<0>_", name)  # else a pattern to Polars
         if name in seen:
             names[j] = next(
                 new for k in range(1, len(given)) if (new := f"{name}.{k}") not in taken

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from betahat.data.body import SUMMARY, Body, empty_rows, trim, typed
+from betahat.data.body import SUBTOTAL, SUMMARY, Body, empty_rows, trim, typed
 from betahat.data.cells import as_labels, interpret
 from betahat.data.delimited import TextFile
 from betahat.errors import BetahatError, row_name
@@ -21,6 +21,8 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, st
     first = files[0]
     block, line, is_last = next(_blocks(first))
     sample = trim(first.parse_text(block, line), first.layout, first.spelling, exact=not is_last)
+    if not is_last:
+        _refuse_summaries(first, sample.cells.reverse())
     known, column_notes = typed(sample)
     schema = {column.name: _roomy_type(column) for column in known}
     # Polars parses the numbers that are plain so far. All else comes as text.
@@ -68,22 +70,27 @@ def _cells(
             cells = trim(
                 file.parse_text(block, line), file.layout, file.spelling, not is_last
             ).cells
-        if is_last and number and cells.height > 4 and _ends_in_summary(cells, file.layout.numeric):
-            raise BetahatError(
-                f"The last row of '{file.name}' looks like a total or a mean, which cannot be "
-                f"checked in a file that is read in parts. {_WAY_OUT}"
-            )
+        if is_last and number:
+            _refuse_summaries(file, cells)
         yield cells
 
 
-def _ends_in_summary(cells: pl.DataFrame, numeric: list[str]) -> bool:
-    above = cells.head(-1)
-    for column, cell in zip(above, cells.row(-1)):
-        if cell and SUMMARY.match(cell) and not (column == cell).any():
-            return True
-    sizes = [cells[name].cast(pl.Float64, strict=False).abs() for name in numeric]
+def _refuse_summaries(file: TextFile, cells: pl.DataFrame) -> None:
+    """Refuse subtotals, and a last row that may sum up rows which are not at hand."""
+    if cells.height < 6:
+        return
+    labelled = any(
+        column.str.contains(SUBTOTAL).any()
+        or (SUMMARY.match(cell or "") and (column == cell).sum() == 1)
+        for column, cell in zip(cells, cells.row(-1))
+    )
+    sizes = [cells[name].cast(pl.Float64, strict=False).abs() for name in file.layout.numeric]
     huge = [(size.head(-1) * 10 < size[-1]).all() for size in sizes if size[-1]]
-    return bool(huge) and all(huge)
+    if labelled or (huge and all(huge)):
+        raise BetahatError(
+            f"A row of '{file.name}' looks like a total or a mean, which cannot be checked in a "
+            f"file that is read in parts. {_WAY_OUT}"
+        )
 
 
 def _is_plain(sample: Body, name: str) -> bool:
