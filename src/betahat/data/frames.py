@@ -122,7 +122,7 @@ def _from_arrow(array: Any, name: str) -> Column:
 def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
     """The columns of an array, named x1, x2, ...; one flat row is allowed where `width` says."""
     if isinstance(x, np.ma.MaskedArray):
-        x = x.astype(float).filled(np.nan)
+        x = np.ma.filled(x.astype(float), np.nan)
     try:
         array = x.toarray() if hasattr(x, "toarray") else np.asarray(x)
         if array.dtype.kind not in "fiub":
@@ -151,8 +151,8 @@ def loosely(text: str) -> str:
 class Names:
     """Finds a column by its name, loosely where only one fits."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = dict.fromkeys(names)
+    def __init__(self, names: Sequence[str], noun: str = "column") -> None:
+        self.names, self.noun = dict.fromkeys(names), noun
         self.loose: dict[str, list[str]] = {}
 
     def find(self, name: str) -> str:
@@ -165,5 +165,5 @@ class Names:
         if len(fitting) > 1:
             raise BetahatError(f"'{name}' could be any of {listing(map(repr, fitting))}.")
         if not fitting:
-            raise BetahatError(f"There is no column '{name}'. {suggestion(name, self.names)}")
+            raise BetahatError(f"There is no {self.noun} '{name}'. {suggestion(name, self.names)}")
         return fitting[0]

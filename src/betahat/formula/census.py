@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.errors import count, listing
-from betahat.formula.chunk import MISSING_IN, UNDEFINED, ZERO_WEIGHT, Chunk
+from betahat.formula.chunk import EXCLUDED, MISSING_IN, UNDEFINED, ZERO_WEIGHT, Chunk
 from betahat.formula.design import Design
 from betahat.numerics.block import Array
 
@@ -57,6 +57,8 @@ class Census:
             )
         if any(reason == UNDEFINED for reason, _, _ in found):
             notes.append("A value is undefined where it is, say, the log of a negative number.")
+        if excluded := self.dropped[EXCLUDED, ""]:
+            notes.append(f"{count(excluded, 'row')} left out, to match the rows of another model.")
         if weightless := self.dropped[ZERO_WEIGHT, ""]:
             notes.append(f"{count(weightless, 'row')} of zero weight left out.")
         return notes

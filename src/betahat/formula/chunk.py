@@ -19,7 +19,7 @@ from betahat.formula.levels import UNSEEN
 from betahat.numerics.block import Array, Block, Indicators
 
 MOST_DENSE = 10  # a term with more indicator columns than this keeps them as codes
-MISSING_IN, UNDEFINED, ZERO_WEIGHT = "missing", "undefined", "zero weight"
+MISSING_IN, UNDEFINED, ZERO_WEIGHT, EXCLUDED = "missing", "undefined", "zero weight", "excluded"
 
 
 @dataclass
@@ -69,7 +69,7 @@ def encode(
     response = design.response if fitting else None
     wanted = [*design.variables, *design.offsets, *filter(None, [response])]
     with np.errstate(all="ignore"):
-        values = {label: _value(design, label, columns, height) for label in wanted}
+        values = {label: variable_value(design, label, columns, height) for label in wanted}
         arrays, at, sparse = _design_columns(design, values)
         offset = sum([values[label] for label in design.offsets], 0.0)
         y = values[response] if response else np.zeros(height)
@@ -113,7 +113,8 @@ def encode(
     return chunk
 
 
-def _value(design: Design, label: str, columns: Mapping[str, Column], height: int) -> Array:
+def variable_value(design: Design, label: str, columns: Mapping[str, Column], height: int) -> Array:
+    """A variable's numbers, or a factor's codes."""
     value = evaluate(design.nodes[label], columns, design.constants)
     if not isinstance(value, pl.Series) and value.ndim == 0:
         value = np.full(height, value)
@@ -132,7 +133,7 @@ def _design_columns(
             dense.append(value)
             at.append(term.start)
             continue
-        for places, codes, numbers in _term_columns(term, design, values):
+        for places, codes, numbers in term_columns(term, design, values):
             if codes is not None and len(places) > MOST_DENSE:
                 sparse.append(Indicators(places, codes, numbers))
                 continue
@@ -144,7 +145,7 @@ def _design_columns(
     return [dense[j] for j in order], sorted(at), sparse
 
 
-def _term_columns(
+def term_columns(
     term: Term, design: Design, values: Mapping[str, Array]
 ) -> list[tuple[Array, Array | None, Array | None]]:
     """For each product of the term's numeric columns: its places in Z, one for each cell of the
@@ -190,6 +191,7 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
     if excluded is not None:
         ends = excluded.searchsorted([batch.start, batch.start + batch.height])
         keep[excluded[ends[0] : ends[1]] - batch.start] = False
+        chunk.dropped[EXCLUDED, ""] += int(ends[1] - ends[0])
     present = keep.copy()
     needed = list(labels)
     if chunk.weights is not None:
@@ -235,7 +237,7 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
 
 
 def _in_any_column(flags: Array) -> Array:
-    return flags if flags.ndim == 1 else flags.any(axis=1)
+    return flags if flags.ndim == 1 else np.asarray(flags.any(axis=1))
 
 
 def _absent(column: Column) -> Array:

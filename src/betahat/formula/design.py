@@ -119,7 +119,8 @@ class Design:
         """The design of only these terms, with its own formula."""
         labels = [*(["0"] * (not self.intercept)), *(t.label for t in terms), *self.offsets]
         formula = f"{self.response} ~ {' + '.join(labels) or 1}"
-        return replace(self.with_terms([term.variables for term in terms]), formula=formula)
+        design = self.with_terms([term.variables for term in terms])
+        return replace(design, formula=formula)
 
 
 def _full_factors(

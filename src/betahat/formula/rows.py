@@ -140,6 +140,10 @@ class Rows:
                 precision[term.start] = np.finfo(np.float32).eps
         return precision
 
+    def without(self, places: Array) -> "Rows":
+        """These rows less some, in increasing order, and not yet surveyed."""
+        return replace(self, excluded=places if len(places) else None, surveyed=None)
+
     def left_out(self) -> Array:
         """The places of the rows that were not used."""
         if self.census.used == self.census.read:
@@ -219,12 +223,12 @@ def prepare(
     weights = None if weights is None else add_column(weights, "(weights)")
     labels = tuple(add_column(given, f"(cluster {j})") for j, given in enumerate(clusters, 1))
     design, source, learned = learn(parts, table.source(wanted, extra), weights, from_arrays)
-    notes, inputs = [*parts.notes, *learned], ()
+    notes = [*parts.notes, *learned]
     if origin := table.origin:
         about = [origin.column_notes[own] for own in wanted.values() if own in origin.column_notes]
-        notes, inputs = [*origin.notes, *dict.fromkeys(about), *notes], origin.paths
+        notes = [*origin.notes, *dict.fromkeys(about), *notes]
     single = frozenset(name for name, c in source.head().items() if is_single_precision(c))
-    return Rows(design, source, tuple(notes), inputs, labels, single)
+    return Rows(design, source, tuple(notes), origin.paths if origin else (), labels, single)
 
 
 def model_matrix(formula: str, data: Any) -> pl.DataFrame:

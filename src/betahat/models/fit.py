@@ -53,6 +53,26 @@ class Fit(Printable):
         """The coefficients' names."""
         return list(self.design.names[not self.design.intercept :])
 
+    @property
+    def method(self) -> str:
+        """How it was fitted, in a few words."""
+        raise NotImplementedError
+
+    def glance(self) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def refit(self, rows: Rows) -> "Fit":
+        """The same kind of fit, with the same options, of other rows that are not yet surveyed."""
+        raise NotImplementedError
+
+    @cached_property
+    def _ranges(self) -> dict[str, Any]:
+        return dict(zip(self.design.numeric_predictors, zip(*self.ranges.tolist())))
+
+    def range_of(self, column: str) -> tuple[float, float]:
+        """The least and the greatest value of a numeric predictor, in the rows used."""
+        return self._ranges[column]
+
     def require_rows(self, question: str) -> Rows:
         if self.rows is None:
             raise BetahatError(

@@ -111,6 +111,13 @@ class LinearFit(CoefficientFit):
     # Computed from the rows when first needed, and so before saving.
     SAVED: ClassVar = ("residual_summary", "overall_test", "coefficient_df")
 
+    @property
+    def method(self) -> str:
+        return "least squares"
+
+    def refit(self, rows: Rows, notes: Sequence[str] = ()) -> "LinearFit":
+        return fit_rows(rows, self.covariance.kind, self.lags, notes)
+
     @cached_property
     def residual_summary(self) -> ResidualSummary:
         return ResidualSummary.of(self.require_rows("The residuals"), self.solution)

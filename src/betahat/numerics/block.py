@@ -128,7 +128,7 @@ class Projection:
                 squares += _product(cells, _product(one.values, other.values))
         return squares
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array | None) -> Array:
         """P'WP."""
         if self.block.sparse:
             return self.matrix.T @ self.block.gram(weights) @ self.matrix

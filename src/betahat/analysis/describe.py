@@ -1,0 +1,208 @@
+"""`describe`: what each column of a table holds, and how the numeric ones are correlated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.data.frames import Column
+from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, kind_of, parsed
+from betahat.data.source import Batch, Memory, Source, Table
+from betahat.display import Heading, Result, Section, note_sections, number
+from betahat.display import Table as Printed
+from betahat.errors import BetahatError, count, listing
+from betahat.formula.learn import MOST_LEVELS
+from betahat.formula.levels import Levels
+from betahat.memory import require_memory
+from betahat.models.fit import frame
+from betahat.numerics.block import Array
+from betahat.numerics.pairwise import Pairwise
+from betahat.numerics.parallel import in_threads
+from betahat.numerics.sampling import SAMPLE_ROWS, Sample, quantiles
+
+_STATISTICS = ("min", "q1", "median", "mean", "q3", "max", "sd")
+_PRINTED_CORRELATIONS = 12  # columns; of more, the strongest pairs are printed
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Description(Result):
+    """`tidy()` has a row for each column. Dates are summarised as days since 1970."""
+
+    correlations: pl.DataFrame  # Pearson's, each on the rows that have both columns
+    levels: dict[str, pl.DataFrame]  # `level, count` of each text column, commonest first
+    values: Mapping[str, Array]  # the numeric columns; of a stream, a sample of their rows
+    inputs: tuple[str, ...]
+
+    def sections(self) -> list[Section]:
+        numeric, labelled = [], []
+        for row in self.table.iter_rows(named=True):
+            name, kind = row["column"], row["type"]
+            start = [name, kind, f"{row['missing']:,}"]
+            if name in self.values:
+                numeric.append(start + [_cell(row[s], kind, s) for s in _STATISTICS])
+            else:
+                top = self.levels[name].head(4).rows() if name in self.levels else []
+                commonest = ", ".join(f"{level[:24]} ({n:,})" for level, n in top)
+                labelled.append([*start, str(row["levels"] or "many" * bool(top)), commonest])
+        first = ["column", "type", "missing"]
+        tables = [
+            Printed([*first, *_STATISTICS], numeric, (0, 1)),
+            Printed([*first, "levels", "commonest"], labelled, (0, 1, 4)),
+        ]
+        sections: list[Section] = [Heading(self.title), *(t for t in tables if t.rows)]
+        return [*sections, *self._correlation_sections(), *note_sections(self.notes)]
+
+    def _correlation_sections(self) -> list[Section]:
+        names = list(self.values)
+        if len(names) < 2:
+            return []
+        r = self.correlations[:, 1:].to_numpy()
+        if len(names) <= _PRINTED_CORRELATIONS:
+            cells = [
+                [n, *("NA" if v != v else f"{v:z.2f}" for v in row)] for n, row in zip(names, r)
+            ]
+            return [Heading("Correlations"), Printed(["", *names], cells)]
+        first, second = np.triu_indices(len(names), 1)
+        order = np.argsort(-abs(r[first, second]))[:15]
+        cells = [
+            [names[i], names[j], f"{r[i, j]:.3f}"] for i, j in zip(first[order], second[order])
+        ]
+        return [Heading("Strongest correlations"), Printed(["", "", ""], cells, (0, 1))]
+
+
+def _cell(value: float | None, kind: str, statistic: str) -> str:
+    if value is not None and kind == DATE and statistic != "sd":
+        return Levels(DATE, ()).name(value // 1)
+    return f"{value:.0f}" if value and abs(value) < 1e15 and value % 1 == 0 else number(value)
+
+
+@dataclass(frozen=True)
+class _Summary:
+    rows: int
+    pairs: Pairwise
+    ends: Array
+    infinite: Array
+    sample: Sample | None
+    nulls: Array
+    counts: list[pl.DataFrame]
+
+    def merge(self, other: "_Summary") -> "_Summary":
+        ends = np.fmin(self.ends[0], other.ends[0]), np.fmax(self.ends[1], other.ends[1])
+        return _Summary(
+            self.rows + other.rows,
+            self.pairs.merge(other.pairs),
+            np.array(ends),
+            self.infinite + other.infinite,
+            self.sample and other.sample and self.sample.merge(other.sample),
+            self.nulls + other.nulls,
+            [_tally(pl.concat(both)) for both in zip(self.counts, other.counts)],
+        )
+
+
+def _tally(counts: pl.DataFrame) -> pl.DataFrame:
+    totals = counts.group_by("level").agg(pl.col("count").cast(pl.Int64).sum())
+    return totals.sort("count", "level", descending=[True, False]).head(MOST_LEVELS + 1)
+
+
+def describe(data: Any) -> Description:
+    """Each column's type and missing count, with R's six-number summary and the sd, or its
+    levels' counts (`.levels`); and the numeric columns' `.correlations`."""
+    table = Table(data)
+    source = table.source({name: name for name in table.names})
+    notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
+    head = {name: _typed(column, notes) for name, column in source.head().items()}
+    if source.height is not None:
+        source = Memory(head, source.height)
+    kinds = {name: kind_of(column) or "other" for name, column in head.items()}
+    numeric = [name for name, kind in kinds.items() if kind in (NUMBER, DATE)]
+    others = [name for name, kind in kinds.items() if kind not in (NUMBER, DATE)]
+    labelled = [name for name in others if kinds[name] in (TEXT, LOGICAL)]
+    require_memory(24 * len(numeric) ** 2, "The correlations", "Describe fewer columns.")
+    found = _summarise(source, kinds, numeric, others, labelled)
+
+    if found.sample is None:
+        values = {name: np.asarray(as_kind(head[name], kinds[name], name, 0)) for name in numeric}
+    else:
+        values = dict(zip(numeric, found.sample.values().T))
+        if not found.sample.complete:
+            notes.append(f"Quartiles are approximate: of a sample of {SAMPLE_ROWS:,} rows.")
+    if infinite := [name for name, n in zip(numeric, found.infinite) if n]:
+        notes.append(f"Infinite values of {listing(infinite)} are counted as missing.")
+    each = in_threads if found.rows > SAMPLE_ROWS else map
+    q1, median, q3 = np.reshape(list(each(_quartiles, values.values())), (-1, 3)).T
+    pairs, levels = found.pairs, dict(zip(labelled, found.counts))
+    columns = found.ends[0], q1, median, pairs.mean(), q3, found.ends[1], pairs.sd()
+    missing = dict(zip(numeric, found.rows - pairs.count.diagonal()))
+    missing |= dict(zip(others, found.nulls))
+    is_numeric = np.array([name in values for name in kinds])
+    statistics = np.full((len(columns), len(kinds)), np.nan)
+    statistics[:, is_numeric] = columns
+    distinct = {name: len(c) for name, c in levels.items() if len(c) <= MOST_LEVELS}
+    summary = {
+        "column": list(kinds),
+        "type": list(kinds.values()),
+        "missing": [int(missing[name]) for name in kinds],
+        **dict(zip(_STATISTICS, statistics)),
+        "levels": pl.Series([distinct.get(name) for name in kinds], dtype=pl.Int64),
+    }
+    corner = next(name for name in ("column" + "_" * n for n in range(99)) if name not in values)
+    return Description(
+        f"{count(found.rows, 'row')} and {count(len(kinds), 'column')}",
+        frame(summary),
+        notes,
+        correlations=frame({corner: numeric} | dict(zip(numeric, pairs.correlations()))),
+        levels=levels,
+        values=values,
+        inputs=table.origin.paths if table.origin else (),
+    )
+
+
+def _typed(column: Column, notes: list[str]) -> Column:
+    try:
+        return parsed(column)
+    except BetahatError as error:
+        notes.append(str(error))
+        return column
+
+
+def _quartiles(values: Array) -> list[float]:
+    present = values[np.isfinite(values)]
+    return quantiles(present, [0.25, 0.5, 0.75]) if len(present) else [np.nan] * 3
+
+
+def _summarise(
+    source: Source,
+    kinds: Mapping[str, str],
+    numeric: Sequence[str],
+    others: Sequence[str],
+    labelled: Sequence[str],
+) -> _Summary:
+    sampled = source.height is None
+
+    def summarise(batch: Batch) -> _Summary:
+        x = np.empty((len(numeric), batch.height))
+        for row, name in zip(x, numeric):
+            row[:] = as_kind(batch.columns[name], kinds[name], name, batch.start)
+        infinite = np.isinf(x)
+        x[infinite] = np.nan
+        series = {name: pl.Series(batch.columns[name]) for name in others}
+        labels = [series[name].cast(pl.String).drop_nulls().alias("level") for name in labelled]
+        with np.errstate(all="ignore"):
+            return _Summary(
+                batch.height,
+                Pairwise.of(x),
+                np.array([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
+                infinite.any(axis=1),
+                Sample.of(batch.start + np.arange(batch.height), x.T, SAMPLE_ROWS)
+                if sampled
+                else None,
+                np.array([column.null_count() for column in series.values()], int),
+                [_tally(column.value_counts()) for column in labels],
+            )
+
+    size = max(2**19 // max(len(numeric), 4), 4096)
+    if (found := source.fold(summarise, _Summary.merge, size)) is None:
+        raise BetahatError("The data has no rows.")
+    return found

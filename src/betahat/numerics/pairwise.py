@@ -1,0 +1,55 @@
+"""Means, standard deviations and correlations of columns that have missing values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.numerics.block import Array
+
+
+@dataclass(frozen=True)
+class Pairwise:
+    """Cell i, j is of the rows that have both columns. Mergeable, as `Moments` are."""
+
+    shift: Array
+    count: Array
+    delta: Array  # the mean of column i, less its shift
+    squares: Array  # of column i, about that mean
+    cross: Array
+
+    @classmethod
+    def of(cls, columns: Array) -> "Pairwise":
+        """`columns` has one column to a row, with NaN for missing."""
+        present = columns == columns
+        shift = np.nan_to_num(columns[np.arange(len(columns)), present.argmax(axis=1)])
+        x = columns - shift[:, None]
+        if present.all():
+            cross = x @ x.T
+            count = np.full(cross.shape, float(x.shape[1]))
+            sums, squares = x.sum(axis=1, keepdims=True), cross.diagonal()[:, None]
+        else:
+            x, ones = np.where(present, x, 0), present.astype(float)
+            cross, count, sums, squares = x @ x.T, ones @ ones.T, x @ ones.T, (x * x) @ ones.T
+        delta = sums / np.maximum(count, 1)
+        return cls(shift, count, delta, squares - sums * delta, cross - sums * delta.T)
+
+    def merge(self, other: "Pairwise") -> "Pairwise":
+        count = self.count + other.count
+        shift = np.where(self.count.diagonal() > 0, self.shift, other.shift)
+        gap = (other.shift - shift)[:, None] + (other.delta - self.delta)
+        step = gap * other.count / np.maximum(count, 1)
+        squares = self.squares + other.squares + self.count * gap * step
+        cross = self.cross + other.cross + self.count * gap * step.T
+        return Pairwise(shift, count, self.delta + step, squares, cross)
+
+    def mean(self) -> Array:
+        return np.where(self.count.diagonal() > 0, self.shift + self.delta.diagonal(), np.nan)
+
+    def sd(self) -> Array:
+        count = self.count.diagonal()
+        return np.sqrt(abs(self.squares.diagonal()) / np.where(count > 1, count - 1, np.nan))
+
+    def correlations(self) -> Array:
+        real = self.squares > 1e-13 * self.count * self.delta**2
+        lengths = np.sqrt(np.where(real, self.squares, np.nan))
+        return np.clip(self.cross / lengths / lengths.T, -1, 1)
