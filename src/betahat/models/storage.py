@@ -17,6 +17,8 @@ FORMAT = "betahat model"
 VERSION = 1
 _CLASSES = {
     "LinearFit": "models.linear",
+    "NormalFit": "models.normal",
+    "QuantileFit": "models.quantile",
     "ResidualSummary": "models.residuals",
     "Design": "formula.design",
     "Term": "formula.design",

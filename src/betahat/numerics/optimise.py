@@ -6,11 +6,10 @@ Nelder-Mead takes over where derivatives fail.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from betahat.numerics.curvature import Objective, derivatives, stretch
 
@@ -34,6 +33,7 @@ class Optimum:
     covariance: np.ndarray  # the inverse Hessian, over the directions that are curved
     on_bound: np.ndarray
     undetermined: np.ndarray  # parameters that take part in a direction with no curvature
+    scales: np.ndarray  # each parameter's standard error with the others held still
 
 
 def minimise(
@@ -61,7 +61,6 @@ class _Search:
         self.function, self.lower, self.upper = function, lower, upper
         self.bounded = np.isfinite([lower, upper]).any()
         self.x, self.value = start, function(start)
-        # Each parameter's standard error with the others held still.
         self.scales = np.where(start == 0, 1.0, np.abs(start))
 
     def f(self, x: np.ndarray) -> float:
@@ -111,6 +110,8 @@ class _Search:
 
     def descend(self, method: str, **options: object) -> float:
         """Run one of SciPy's optimisers in units of the scales. Returns the fall in f."""
+        from scipy.optimize import Bounds, minimize
+
         self.rescale()
         origin, before = self.x, self.value
         units = self.scales * math.sqrt(max(1, 1e-7 * abs(before)))
@@ -151,7 +152,7 @@ class _Search:
 
     def finish(self, least_bend: float) -> Optimum:
         """Newton's method on the parameters that are off their bounds."""
-        axes, held, calm = np.empty(0), None, 0
+        held, calm = None, 0
         for _ in range(100):
             self.rescale()
             noise = float(self.noise())
@@ -161,8 +162,8 @@ class _Search:
             if held is None or (held != self.on_bound()).any():
                 held, calm = self.on_bound(), 0
                 axes = np.diag(self.scales * math.sqrt(bend))[~held]
-            for axis, length in zip(axes, self.lengths(axes)):
-                axis *= stretch(self.f, self.x, self.value, axis, bend, FLAT_BEYOND / length)
+            for j, most in enumerate(FLAT_BEYOND / self.lengths(axes)):
+                axes[j] *= stretch(self.f, self.x, self.value, axes[j], bend, most)
             gradient, hessian, error = derivatives(self.f, self.x, self.value, axes)
             if not np.isfinite(hessian).all():
                 break
@@ -191,7 +192,7 @@ class _Search:
         return self.ended("failed")
 
     def judge(self, root: np.ndarray, flat: np.ndarray) -> Optimum:
-        """The result at a stationary point with covariance root'root, and no curvature along `flat`."""
+        """The result where the covariance is root'root, and f has no curvature along `flat`."""
         if (self.lengths(flat) < 1e-4).any():  # there was no room to measure any
             return self.ended("failed")
         for axis in flat:
@@ -199,9 +200,9 @@ class _Search:
                 return self.ended("rough")
         shares = np.abs(flat / self.scales) / self.lengths(flat)[:, None]
         undetermined = (shares > 1e-3).any(axis=0)
-        return Optimum(self.x, self.value, "verified", root.T @ root, self.on_bound(), undetermined)
+        return replace(self.ended("verified"), covariance=root.T @ root, undetermined=undetermined)
 
     def ended(self, status: Status) -> Optimum:
         k = len(self.x)
-        unknown = np.full((k, k), np.nan)
-        return Optimum(self.x, self.value, status, unknown, self.on_bound(), np.zeros(k, bool))
+        unknown, none = np.full((k, k), np.nan), np.zeros(k, bool)
+        return Optimum(self.x, self.value, status, unknown, self.on_bound(), none, self.scales)

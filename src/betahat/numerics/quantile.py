@@ -6,6 +6,7 @@ the interior-point method sees only a sample, and the simplex only the rows near
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -16,7 +17,16 @@ from betahat.errors import BetahatError
 LEVEL = 1e-9  # a slope of the loss that is under this is rounding error
 
 
-class QuantileSolver:
+class Vertex(NamedTuple):
+    """The fit of quantile `tau` that passes through the rows `basis`."""
+
+    tau: float
+    basis: np.ndarray
+    edges: np.ndarray  # 1 or -1 where the fit can rise or fall at that row at no loss; otherwise 0
+    residuals: np.ndarray  # exactly zero where they are only rounding error
+
+
+class QuantileFitter:
     """Fits any quantile of y on the orthonormal columns of q."""
 
     def __init__(self, q: np.ndarray, y: np.ndarray) -> None:
@@ -34,28 +44,24 @@ class QuantileSolver:
             self.sample = np.flatnonzero(random.random(n) < chance)
             self.weights = self.size / n / chance[self.sample]
 
-    def solve(self, tau: float) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that the fit passes through, and the edges that leave it at no loss.
-
-        An edge is 1 or -1 where the fit can rise or fall at that row, and otherwise 0.
-        """
+    def solve(self, tau: float) -> Vertex:
         q, y = self.q, self.y
         if self.sample is not None:
             q, y = _take(q, self.sample) * self.weights[:, None], y[self.sample] * self.weights
-        return self._finish(self.y - self.q @ _interior_point(q, y, tau), tau, np.zeros(q.shape[1]))
+        start = self.y - self.q @ _interior_point(q, y, tau)
+        basis, edges = self._finish(start, tau, np.zeros(q.shape[1]))
+        b = np.linalg.solve(self.q[basis], self.y[basis])
+        residuals = self.y - self.q @ b
+        residuals[np.abs(residuals) < 1e-13 * math.hypot(*b) * self.norms] = residuals[basis] = 0
+        return Vertex(tau, basis, edges, residuals)
 
-    def coefficients(self, basis: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.q[basis], self.y[basis])
-
-    def is_unique(self, tau: float, basis: np.ndarray, edges: np.ndarray) -> bool:
+    def is_unique(self, vertex: Vertex) -> bool:
         """Tied rows may block the level edges, so tilt the loss along them and see what moves."""
+        tau, basis, edges, residuals = vertex
         if not edges.any():
             return True
-        b = self.coefficients(basis)
-        residuals = self.y - self.q @ b
         tilted, _ = self._finish(residuals.copy(), tau, 1e-6 * edges @ self.q[basis])
-        rounding = 1e-12 * np.abs(self.q[tilted]) @ np.abs(b) + 1e-9 * _typical(residuals)
-        return bool((np.abs(residuals[tilted]) <= rounding).all())
+        return bool((np.abs(residuals[tilted]) <= 1e-9 * _typical(residuals)).all())
 
     def _finish(self, r: np.ndarray, tau: float, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Go from the fit with residuals r, which are overwritten, to the best vertex."""
@@ -207,7 +213,27 @@ def _until_level(times: np.ndarray, rates: np.ndarray, descent: float) -> np.nda
     return None
 
 
-def bandwidth(tau: float, n: int) -> float:
+def sandwich(fitter: QuantileFitter, vertex: Vertex) -> tuple[np.ndarray, np.ndarray, int]:
+    """Hendricks and Koenker's (1992) covariance of the coefficients of q, or NaN; the rows of q
+    with leverage 1, about which it says nothing; and the number of rows without a density.
+
+    A row's density is estimated from the gap there between the fits to two nearby quantiles.
+    """
+    q, tau = fitter.q, vertex.tau
+    h = _bandwidth(tau, len(q))
+    bases = (fitter.solve(tau + side * h).basis for side in (-1, 1))
+    low, high = (np.linalg.solve(q[basis], vertex.residuals[basis]) for basis in bases)
+    gaps, alone = q @ (high - low), fitter.norms > 1 - 1e-10
+    positive = gaps > 1e-9 * math.hypot(*low, *high) * fitter.norms
+    density = 2 * h / np.where(positive, gaps, np.inf)
+    density[alone] = _typical(density)  # any value serves: these rows are orthogonal to the rest
+    values, vectors = np.linalg.eigh((q.T * density) @ q)
+    if values[0] <= 1e-12 * values[-1]:
+        values[:] = np.nan
+    return tau * (1 - tau) * (vectors / values**2) @ vectors.T, q[alone], int((~positive).sum())
+
+
+def _bandwidth(tau: float, n: int) -> float:
     """Hall and Sheather's (1988), halved until tau plus or minus it is a quantile."""
     z = ndtri(tau)
     density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
