@@ -42,7 +42,35 @@ _HOMES = {
 __all__ = ["BetahatError", *_HOMES]
 
 if TYPE_CHECKING:
-    pass
+    from betahat.analysis.anova import anova as anova
+    from betahat.analysis.check import check as check
+    from betahat.analysis.compare import compare as compare
+    from betahat.analysis.compare import cross_validate as cross_validate
+    from betahat.analysis.describe import describe as describe
+    from betahat.analysis.effects import means as means
+    from betahat.analysis.effects import slopes as slopes
+    from betahat.analysis.explain import explain as explain
+    from betahat.analysis.hypothesis import hypothesis as hypothesis
+    from betahat.analysis.importance import importance as importance
+    from betahat.analysis.importance import vif as vif
+    from betahat.analysis.influence import hat_matrix as hat_matrix
+    from betahat.analysis.influence import influence as influence
+    from betahat.analysis.step import step as step
+    from betahat.analysis.working import working as working
+    from betahat.data.datasets import dataset as dataset
+    from betahat.data.read import read as read
+    from betahat.formula.rows import model_matrix as model_matrix
+    from betahat.models.likelihood import mle as mle
+    from betahat.models.linear import lm as lm
+    from betahat.models.normal import lm_mle as lm_mle
+    from betahat.models.penalised import elastic_net as elastic_net
+    from betahat.models.penalised import lasso as lasso
+    from betahat.models.penalised import ridge as ridge
+    from betahat.models.quantile import lad as lad
+    from betahat.models.storage import load as load
+    from betahat.models.storage import save as save
+    from betahat.reporting.plot import plot as plot
+    from betahat.reporting.report import report as report
 
 
 def __getattr__(name: str) -> Any:

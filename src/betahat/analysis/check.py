@@ -125,12 +125,15 @@ def _equal_variance(fit: LinearFit, evidence: Evidence) -> Verdict:
     remedy = "The standard errors may be wrong: use lm(..., vcov='HC3')."
     if fit.covariance.meat is not None:
         remedy = f"The {fit.covariance.kind} errors allow for this; prediction intervals do not."
+    cause, size = (
+        "fitted values" if judged is along else "predictors",
+        max(finding.size, along.size),
+    )
     _, verdict, advice = _judge(
-        judged._replace(size=float(np.fmax(finding.size, along.size))),
+        judged._replace(size=size),
         (0.1, 0.3),
         "that the residuals' spread changes",
-        f"The residuals' variance changes with the {'fitted values' if judged is along else 'predictors'}"
-        f", typically by {max(finding.size, along.size):.0%}",
+        f"The residuals' variance changes with the {cause}, typically by {size:.0%}",
         remedy,
     )
     return Verdict(finding, verdict, advice)

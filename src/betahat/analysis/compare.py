@@ -94,7 +94,7 @@ def _assignment(folds: Any, seed: int, fit: Fit) -> tuple[Callable[[Array], Arra
 
 
 def _fold_errors(fit: Any, assign: Callable[[Array], Array], number: int) -> tuple[float, float]:
-    """In the fit's whitened coordinates, all the rows but a fold's have the cross-products I - G."""
+    """In whitened coordinates, all the rows but a fold's have the cross-products I - G."""
     solution = fit.solution
     matrix = np.column_stack(
         [solution.widened(solution.inverse), solution.widened(-solution.centred)]

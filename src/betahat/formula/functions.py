@@ -71,11 +71,10 @@ def constant(node: Node) -> Any:
             return values
     elif node.kind in ("string", "logical"):
         return node.text if node.kind == "string" else node.text == "TRUE"
-    elif not any(n.kind == "name" or is_learned(n) for n in node.walk()):
-        if check(node, {}) == NUMBER:
-            with np.errstate(all="ignore"):
-                if np.isfinite(value := evaluate(node, {}, {})):
-                    return float(value)
+    elif not node.names() and check(node, {}) == NUMBER:
+        with np.errstate(all="ignore"):
+            if np.isfinite(value := evaluate(node, {}, {})):
+                return float(value)
     raise Mistake('Expected a constant here, such as 2, TRUE, "a" or c(1, 2).', node.at)
 
 

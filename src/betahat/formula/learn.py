@@ -226,7 +226,13 @@ def _levels(
             notes.append(message)
         levels[node.label] = _arranged(node, values, design.kinds, head)
         if levels[node.label].kind == TEXT:
-            _vet_labels(node, levels[node.label].values, head, notes)
+            plain = node.kind == "name" and is_string(head[node.text])
+            _vet_labels(node, levels[node.label].values, plain, notes)
+            if plain and source.height is None and _hold_values(node.text, values):
+                raise BetahatError(
+                    f"Column '{node.text}' starts with text and goes on with values. Give it one "
+                    f"type, or write factor({node.label}) if they are labels."
+                )
     return levels
 
 
@@ -257,11 +263,16 @@ def _kind_of(value: float) -> str:
     return LOGICAL if isinstance(value, bool) else NUMBER
 
 
-def _vet_labels(
-    node: Node, labels: Sequence[str], head: Mapping[str, Column], notes: list[str]
-) -> None:
+def _hold_values(name: str, texts: set[str]) -> bool:
+    """A stream's kinds are decided from its first rows; this is the check on all of them."""
+    try:
+        return not is_string(parsed(pl.Series(name, sorted(texts))))
+    except BetahatError:
+        return True
+
+
+def _vet_labels(node: Node, labels: Sequence[str], plain: bool, notes: list[str]) -> None:
     """Plain text must be labels that are clearly distinct; factor() takes it as it is."""
-    plain = node.kind == "name" and is_string(head[node.text])
     if pair := look_alike(labels):
         cause = f"The levels {pair[0]!r} and {pair[1]!r} of {node.label} differ only in letter case"
         if plain:

@@ -1,0 +1,5 @@
+import sys
+
+from betahat.cli.main import main
+
+sys.exit(main())

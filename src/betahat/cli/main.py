@@ -1,0 +1,46 @@
+"""The `betahat` command: results to stdout, errors to stderr, and an exit code."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from betahat.cli.arguments import misuse, parser
+from betahat.display import printable
+from betahat.errors import BetahatError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0 on success, 1 on bad data or a bad formula, 2 on bad usage."""
+    top = parser()
+    options = top.parse_args(arguments)
+    if problem := misuse(options):
+        top.error(problem)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so scratch files go too
+    try:
+        from betahat.cli.commands import run
+
+        run(options)
+        sys.stdout.flush()
+    except BetahatError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail(
+            "There is not enough memory. Use fewer terms, or a Parquet file, which streams."
+        )
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would fail to flush it again
+        return 141 if isinstance(error, BrokenPipeError) else _fail(str(error))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"betahat: {printable(message)}", file=sys.stderr)
+    return 1
