@@ -112,13 +112,11 @@ def _without_footer(
     cells: pl.DataFrame, ragged: pl.Series | None, layout: Layout, spelling: Spelling
 ) -> tuple[int, Rows]:
     """The number of rows above any closing notes and totals, and the cells of those."""
-    first = max(cells.height - _TAIL_ROWS, 0)
-    tail = [_texts(row) for row in cells.slice(first).rows()]
     numeric = [cells.get_column_index(name) for name in layout.numeric]
     end = cells.height
     doubtful = False  # whether the rows below are a footer only if something above shows it
-    for i in reversed(range(1, len(tail)) if numeric else ()):
-        row, place = tail[i], first + i
+    for place in reversed(range(1, cells.height)[-_TAIL_ROWS:] if numeric else ()):
+        row = _texts(cells.row(place))
         sparse = 2 * sum(map(bool, row)) <= len(row)
         odd = ragged is not None and ragged[place] is not None
         words = [cell for cell in row if is_word(cell)]
@@ -133,7 +131,7 @@ def _without_footer(
             doubtful = True
         else:
             break
-    return end, [row for row in tail[end - first :] if any(row)]
+    return end, [row for row in map(_texts, cells.slice(end).rows()) if any(row)]
 
 
 def _texts(row: tuple[object, ...]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from statistics import median_high, mode
 
 from betahat.data.cells import NO_VALUE, is_value
@@ -31,8 +31,11 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     width = max(map(len, rows))
     grid = [row + [""] * (width - len(row)) for row in rows]
     columns = list(range(width)) if exact else _table_columns(grid)
-    inside = [[cell if j in columns else "" for j, cell in enumerate(row)] for row in grid]
-    numeric = [j for j, cells in enumerate(zip(*_uncommented(inside))) if _mostly_values(cells)]
+    chosen = set(columns)
+    inside = [[cell if j in chosen else "" for j, cell in enumerate(row)] for row in grid]
+    enough = 25 if width < 100 else 5  # cells to judge a column by
+    uncommented = [row for row in inside if not row[0].startswith("# ")] or inside
+    numeric = [j for j, cells in enumerate(zip(*uncommented)) if _mostly_values(cells, enough)]
     header: int | None
     header = top = 0 if exact else _header_row(inside, numeric, [len(row) for row in rows])
     given, start, notes = inside[top], top + 1, []
@@ -55,7 +58,9 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     has_row_names = len(used) > 1 and not given[used[0]] and _are_row_names(body, used[0])
     if has_row_names:
         notes.append("Skipped the first column, which has no name, as row names.")
-    names, column_notes = _distinct({j: given[j] or f"V{j + 1}" for j in used[has_row_names:]})
+    names, column_notes = _distinct(
+        {j: _name(given[j]) or f"V{j + 1}" for j in used[has_row_names:]}
+    )
     valued = [names[j] for j in numeric if j in names]
     return Layout(header, start, names, valued, has_row_names, notes, column_notes)
 
@@ -92,12 +97,9 @@ def _table_columns(grid: Rows) -> list[int]:
     ]
 
 
-def _uncommented(grid: Rows) -> Rows:
-    return [row for row in grid if not row[0].startswith("# ")] or grid
-
-
-def _mostly_values(cells: tuple[str, ...]) -> bool:
-    last = [cell for cell in cells if cell and cell.lower() not in NO_VALUE][-25:]
+def _mostly_values(cells: tuple[str, ...], enough: int) -> bool:
+    filled = (cell for cell in reversed(cells) if cell and cell.lower() not in NO_VALUE)
+    last = list(islice(filled, enough))
     return bool(last) and 2 * sum(map(is_value, last)) >= len(last)
 
 
@@ -159,11 +161,17 @@ def _are_row_names(body: Rows, column: int) -> bool:
     return not measured and len(set(cells) - {""}) == len(cells)
 
 
+def _name(cell: str) -> str:
+    """On one line, so that a formula can hold it, and not what Polars would take for a pattern."""
+    name = re.sub(r"\s*[\r\n]\s*", " ", cell)
+    return name + "_" if name.startswith("^") and name.endswith("$") else name
+
+
 def _distinct(given: dict[int, str]) -> tuple[dict[int, str], dict[str, str]]:
     """Repeated names numbered as in R (x, x.1, x.2), and a note for each."""
     names, notes, seen, taken = {}, {}, set(), set(given.values())
     for j, name in given.items():
-        names[j] = name = re.sub(r"^\^.*\$$", r"\g<0>_", name)  # else a pattern to Polars
+        names[j] = name
         if name in seen:
             names[j] = next(
                 new for k in range(1, len(given)) if (new := f"{name}.{k}") not in taken
