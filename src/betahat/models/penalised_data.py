@@ -105,14 +105,17 @@ def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
         if folds.count == 1:
             return {0: Moments.of(chunk.block, chunk.weights)}
         ids, weights = folds.of(chunk.rows), chunk.weights
-        order = ids.argsort(kind="stable")
-        present, starts = np.unique(ids[order], return_index=True)
+        order = ids.astype(np.min_scalar_type(folds.count)).argsort(kind="stable")
+        block, edges = chunk.block.take(order), np.append(0, np.bincount(ids).cumsum())
+        present = np.flatnonzero(np.diff(edges)).tolist()
 
         @np.errstate(all="ignore")
-        def moments(part: Array) -> Moments:
-            return Moments.of(chunk.block.take(part), None if weights is None else weights[part])
+        def moments(fold: int) -> Moments:
+            part: Any = slice(edges[fold], edges[fold + 1])
+            own = Block(block.dense[part], block.at, tuple(p.take(part) for p in block.sparse))
+            return Moments.of(own, None if weights is None else weights[order[part]])
 
-        return dict(zip(present.tolist(), each(moments, np.split(order, starts[1:]))))
+        return dict(zip(present, each(moments, present)))
 
     rows, found = rows.survey(summarise, _merge_folds, size)
     parts = [found[fold] for fold in sorted(found)]
@@ -139,7 +142,7 @@ def _matrix(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
     require_memory(4 * stored, "Holding the whole design", "Use fewer rows, terms or folds.")
     rows, chunk = rows.survey(lambda chunk: chunk, lambda a, b: a, 2**62)
     z = _as_sparse(chunk.block) if chunk.block.sparse else chunk.block.dense
-    return rows, Training(Matrix(z[:, 1:-1], chunk.response, _weights(chunk), _ids(folds, chunk)))
+    return rows, Training(Matrix(z[:, 1:], _weights(chunk), _ids(folds, chunk)))
 
 
 def _ids(folds: Folds, chunk: Chunk) -> Array:
@@ -178,11 +181,14 @@ def prepare_sparse(
     x: Any, y: Any, intercept: bool, weights: Any, folds: Folds
 ) -> tuple[dict[str, Any], Training]:
     """As `gather`. One column stands in for x while the rows are checked as any others are."""
+    from scipy import sparse
+
     x, flaws = sparse_copy(x)
     rows, chunk = prepare("y ~ x", {"y": y, "x": flaws}, weights=weights).survey_whole()
     folds.check(rows.census.read, rows.census.used)
     used, held = x[chunk.rows], SparseRows(x, chunk.rows, chunk.response, _weights(chunk))
-    training = Training(Matrix(used, held.y, held.weights, _ids(folds, chunk)), sparse=held)
+    xy = sparse.hstack([used, sparse.csr_array(held.y[:, None])], format="csr")
+    training = Training(Matrix(xy, held.weights, _ids(folds, chunk)), sparse=held)
     design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
     design = replace(design, weights=rows.design.weights)
     ranges = np.array([used.min(axis=0).toarray(), used.max(axis=0).toarray()])

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-TOLERANCE = 1e-12  # of the optimality conditions, on unit-variance columns and response
 DEPENDENT = 1e-10  # a pivot this small marks a column that the active ones already span
 LEAST_PIVOT = 1e-13
 BLOCK = 32  # columns admitted, and factored, at a time
@@ -47,10 +46,14 @@ def solve(
     l1: np.ndarray,
     l2: np.ndarray,
     lambdas: np.ndarray,
+    accuracy: float,
     s: State,
     out: np.ndarray,
 ) -> int:
-    """Fill rows of `out` for a moment's work; return how many. Call again for the rest."""
+    """Fill rows of `out` for a moment's work; return how many. Call again for the rest.
+
+    The optimality conditions hold to `accuracy` * (1 + sum |b|).
+    """
     counts, width = s.counts, len(cross)
     slack = np.empty(width)
     done, work = 0, 0.0
@@ -60,15 +63,18 @@ def solve(
             _extend(gram, l2, lam, s)
             work += BLOCK * size * size / 2
             continue
-        tolerance = TOLERANCE
+        tolerance = accuracy
         for j in s.order[:size]:
-            tolerance += TOLERANCE * abs(s.coef[j])
+            tolerance += accuracy * abs(s.coef[j])
         steps = _descend(l1, l2, lam, s, tolerance)
         counts[STEPS] += 1
         work += (steps * size + width) * size + 1000
         if counts[FACTORED] < counts[SIZE]:
             continue
-        _refresh_gradient(gram, cross, s)
+        for j in range(width):
+            s.gradient[j] = cross[j]
+        for a in range(0, counts[SIZE], 4):
+            _subtract(s.gradient, s.coef, gram, s.order[a : min(a + 4, counts[SIZE])], width)
         settled = True
         for j in range(width):
             if s.sign[j] == 0:
@@ -97,12 +103,12 @@ def _descend(l1: np.ndarray, l2: np.ndarray, lam: float, s: State, tolerance: fl
             j = order[a]
             step[a] = s.gradient[j] - lam * (l1[j] * s.sign[j] + l2[j] * coef[j])
             worst = max(worst, abs(step[a]))
-        first = max(first, worst)
-        # Digits beyond the first few would be lost again if another column came in.
-        if worst <= tolerance / 2 or (length == 1 and worst < 1e-4 * first):
+        # In a lambda's first round, further digits would be lost again as columns come in.
+        first = max(first, worst) * (counts[STEPS] == 0)
+        if worst <= tolerance / 2 or (length == 1 and worst < 1e-2 * first):
             return steps
         counts[WASTED] += length == 1
-        if counts[WASTED] > 2 + size // 4:
+        if counts[WASTED] > 2 + size // 10:
             counts[FACTORED] = counts[WASTED] = 0
             return steps
         pull = step.copy()
@@ -154,16 +160,18 @@ def _extend(gram: np.ndarray, l2: np.ndarray, lam: float, s: State) -> None:
     start = kept = counts[FACTORED]
     stop = min(start + BLOCK, counts[SIZE])
     for i in range(start):
-        for a in range(start, stop):
-            known = _dot(factor[a], factor[i], i)
-            factor[a, i] = (gram[order[a], order[i]] - known) / factor[i, i]
+        row, inverse = factor[i], 1 / factor[i, i]
+        for a in range(start, stop, 4):
+            known = _dots(row, factor, a, stop, i)
+            for b in range(a, min(a + 4, stop)):
+                factor[b, i] = (gram[order[i], order[b]] - known[b - a]) * inverse
     for a in range(start, stop):
         j, row = order[a], factor[kept]
         for i in range(start if kept < a else 0):
             row[i] = factor[a, i]
         for i in range(start, kept):
-            row[i] = (gram[j, order[i]] - _dot(row, factor[i], i)) / factor[i, i]
-        left = gram[j, j] - _dot(row, row, kept)
+            row[i] = (gram[j, order[i]] - _dot(row, factor, i, i)) / factor[i, i]
+        left = gram[j, j] - _dot(row, factor, kept, kept)
         if left + lam * l2[j] < DEPENDENT and s.coef[j] == 0 and a != counts[FORCED]:
             s.sign[j] = 0
             continue
@@ -199,31 +207,53 @@ def _drop(place: int, s: State) -> None:
 @_kernel
 def _substitute(factor: np.ndarray, x: np.ndarray, size: int) -> None:
     """Solve LL'x = x in place."""
-    for a in range(size):
-        x[a] = (x[a] - _dot(factor[a], x, a)) / factor[a, a]
-    for a in range(size - 1, -1, -1):
-        x[a] /= factor[a, a]
-        _subtract(x, x[a], factor[a], a)
+    places = np.arange(size)
+    for a in range(0, size, 4):
+        known = _dots(x, factor, a, size, a)
+        for b in range(a, min(a + 4, size)):
+            x[b] -= known[b - a]
+            for i in range(a, b):
+                x[b] -= factor[b, i] * x[i]
+            x[b] /= factor[b, b]
+    for a in range((size - 1) // 4 * 4, -1, -4):
+        stop = min(a + 4, size)
+        for b in range(stop - 1, a - 1, -1):
+            x[b] /= factor[b, b]
+            for i in range(a, b):
+                x[i] -= factor[b, i] * x[b]
+        _subtract(x, x, factor, places[a:stop], a)
 
 
 @_kernel
-def _refresh_gradient(gram: np.ndarray, cross: np.ndarray, s: State) -> None:
-    for j in range(len(cross)):
-        s.gradient[j] = cross[j]
-    for j in range(len(cross)):
-        if s.coef[j] != 0:
-            _subtract(s.gradient, s.coef[j], gram[j], len(cross))
-
-
-@_kernel
-def _dot(x: np.ndarray, y: np.ndarray, size: int) -> float:
+def _dot(x: np.ndarray, matrix: np.ndarray, row: int, size: int) -> float:
     total = 0.0
     for i in range(size):
-        total += x[i] * y[i]
+        total += x[i] * matrix[row, i]
     return total
 
 
 @_kernel
-def _subtract(x: np.ndarray, times: float, y: np.ndarray, size: int) -> None:
+def _dots(
+    x: np.ndarray, matrix: np.ndarray, first: int, stop: int, size: int
+) -> tuple[float, float, float, float]:
+    """The start of x times four rows from `first`. Rows from `stop` on give nothing of use."""
+    b, c, d = min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
+    p = q = r = t = 0.0
     for i in range(size):
-        x[i] -= times * y[i]
+        p += x[i] * matrix[first, i]
+        q += x[i] * matrix[b, i]
+        r += x[i] * matrix[c, i]
+        t += x[i] * matrix[d, i]
+    return p, q, r, t
+
+
+@_kernel
+def _subtract(
+    x: np.ndarray, times: np.ndarray, matrix: np.ndarray, rows: np.ndarray, size: int
+) -> None:
+    """Take from the start of x each of up to four `rows` of the matrix, by its entry in `times`."""
+    n = len(rows)
+    a, b, c, d = rows[0], rows[min(1, n - 1)], rows[min(2, n - 1)], rows[n - 1]
+    p, q, r, t = times[a], times[b] * (n > 1), times[c] * (n > 2), times[d] * (n > 3)
+    for i in range(size):
+        x[i] -= p * matrix[a, i] + q * matrix[b, i] + r * matrix[c, i] + t * matrix[d, i]

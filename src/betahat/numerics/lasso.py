@@ -10,6 +10,7 @@ from betahat.numerics.training import ALL, MatrixProblem, Problem, Steps
 
 MOST_STEPS = 5000  # of the exact solver, at one lambda
 MOST_ITERATIONS = 100_000  # of the iterative solver, at one lambda
+TOLERANCE = 1e-12  # of the optimality conditions, on unit-variance columns and response
 BATCH, STRIDE = 12, 0.55  # one check covers this many lambdas, or a fall by this factor
 
 
@@ -52,7 +53,7 @@ def _screened(problem: MatrixProblem, lambdas: np.ndarray) -> Steps:
         coef = np.vstack(parts)
         columns, coef = solver.columns[coef.any(axis=0)], coef[:, coef.any(axis=0)]
         gradients, noise = problem.rough_gradients(columns, coef)
-        breaches = np.abs(gradients) + (noise - active_set.TOLERANCE) > batch[:, None] * l1
+        breaches = np.abs(gradients) + (noise - TOLERANCE) > batch[:, None] * l1
         breaches[:, solver.columns] = False
         done = np.append(breaches.any(axis=1), True).argmax()
         earlier, before = (batch[-3], gradients[-3]) if len(batch) > 2 else (last, gradient)
@@ -79,12 +80,13 @@ class _Exact:
     def solve(self, lambdas: np.ndarray) -> Iterator[np.ndarray]:
         problem, columns, counts = self.problem, self.columns, self.state.counts
         terms = problem.cross[columns], problem.l1[columns], problem.l2[columns]
+        accuracy = TOLERANCE if problem.fold is None else 1e-10  # a fold gives only its test error
         if lambdas[0] > self.last and problem.penalty.alpha < 1:
             counts[active_set.FACTORED] = 0  # its ridge terms are now too small
         self.last = lambdas[-1]
         while len(lambdas):
             out = np.empty((min(len(lambdas), BATCH), len(columns)))
-            done = active_set.solve(self.gram, *terms, lambdas[: len(out)], self.state, out)
+            done = active_set.solve(self.gram, *terms, lambdas[: len(out)], accuracy, self.state, out)
             if counts[active_set.STEPS] > MOST_STEPS:
                 raise _unconverged(lambdas[done] * problem.y_scale)
             yield out[:done]
@@ -104,7 +106,7 @@ class _Iterative:
     def solve(self, lambdas: np.ndarray) -> Iterator[np.ndarray]:
         problem, columns = self.problem, self.columns
         block, l1, l2 = problem.data.z[columns], problem.l1[columns], problem.l2[columns]
-        tolerance = 1e-7 if problem.test.any() else 1e-10  # a fold gives only its test error
+        tolerance = 1e-10 if problem.fold is None else 1e-7
         for lam in lambdas:
             coef = point = self.coef
             fitted = at_point = problem.fitted(coef, columns, block)

@@ -14,21 +14,22 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import BetahatError
+from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 
 EPSILON = float(np.finfo(float).eps)
 ALL = slice(None)
-Columns = np.ndarray | slice
-RowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of dense [X y] and the weights
+Columns = Array | slice
+RowFunction = Callable[[Array, Array], Array]  # of dense [X y] and the weights
 # A path yields the columns in use, and a row of their coefficients for each of the next few
 # lambdas. It yields often, with no rows if need be, so that its caller can stop it.
-Steps = Iterator[tuple[np.ndarray, np.ndarray]]
+Steps = Iterator[tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
 class Penalty:
     alpha: float
-    factors: np.ndarray  # one for each column; they average 1
+    factors: Array  # one for each column; they average 1
     standardize: bool
     intercept: bool
 
@@ -37,9 +38,10 @@ class Problem:
     """One training set, standardised by its own means and variances (of [X y], less `shift`)."""
 
     data: "Summaries | Matrix"
+    fold: int | None  # the one held out
 
     def __init__(
-        self, penalty: Penalty, shift: np.ndarray, mean: np.ndarray, variance: np.ndarray
+        self, penalty: Penalty, shift: Array, mean: Array, variance: Array
     ) -> None:
         self.penalty, self.shift = penalty, shift
         self.centre = mean if penalty.intercept else -shift
@@ -59,7 +61,7 @@ class Problem:
         self.l2 = (1 - penalty.alpha) * penalty.factors * self.sizes**2
         self.free = self._independent(np.flatnonzero((penalty.factors == 0) & varies[:-1]))
 
-    def _independent(self, free: np.ndarray) -> np.ndarray:
+    def _independent(self, free: Array) -> Array:
         """Take out each unpenalised column that earlier ones span, as least squares does."""
         factor = self.gram(free, free)
         for j, column in enumerate(free):
@@ -68,24 +70,24 @@ class Problem:
             self.unit[column] *= left[0] > 1e-13
         return free[self.unit[free] > 0]
 
-    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+    def gram(self, first: Columns, second: Columns) -> Array:
         """A block of G, bordered by c: the response is the last column."""
         raise NotImplementedError
 
-    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    def test_error(self, columns: Array, coef: Array) -> Array:
         """The held-out fold's mean squared error for each row of `coef`, which covers `columns`."""
         raise NotImplementedError
 
     @cached_property
-    def cross(self) -> np.ndarray:
+    def cross(self) -> Array:
         return self.gram(np.array([-1]), ALL)[0, :-1]
 
-    def null_gradient(self) -> np.ndarray:
+    def null_gradient(self) -> Array:
         """c - Gb, where b is the least-squares fit of the unpenalised columns."""
         block = self.gram(self.free, ALL)[:, :-1]
         return self.cross - np.linalg.solve(block[:, self.free], self.cross[self.free]) @ block
 
-    def slopes(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    def slopes(self, columns: Array, coef: Array) -> Array:
         """Coefficients in the data's own units."""
         return coef * (self.unit[columns] * self.y_scale)
 
@@ -93,7 +95,7 @@ class Problem:
 class Summaries:
     """Data as the moments of [X y] in each fold. `scan` sums a function over the rows."""
 
-    def __init__(self, folds: Sequence[Moments], scan: Callable[[RowFunction], np.ndarray]) -> None:
+    def __init__(self, folds: Sequence[Moments], scan: Callable[[RowFunction], Array]) -> None:
         self.scan, self.count = scan, sum(fold.count for fold in folds)
         self.fold_weights = np.array([fold.weight for fold in folds])
         self.shift = np.median([fold.shift[1:] for fold in folds], axis=0)
@@ -121,12 +123,12 @@ class MomentProblem(Problem):
         self.products += gaps.T * shares @ gaps
         super().__init__(penalty, data.shift, mean, variance)
 
-    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+    def gram(self, first: Columns, second: Columns) -> Array:
         block = self.products[first][:, second] * self.unit[second]
         block *= self.unit[first, None]
         return block
 
-    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    def test_error(self, columns: Array, coef: Array) -> Array:
         data, contrast = self.data, np.zeros((len(coef), len(self.unit)))
         contrast[:, columns], contrast[:, -1] = self.slopes(columns, coef), -1
         spread = np.vecdot(contrast @ data.crosses[self.fold], contrast)
@@ -135,35 +137,37 @@ class MomentProblem(Problem):
 
 
 class Matrix:
-    """Data as [X y] transposed, dense or SciPy sparse, with each row's weight and fold."""
+    """Data as [X y], dense or SciPy sparse, with each row's weight and fold.
 
-    def __init__(self, x: Any, y: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
-        self.weights, self.folds, self.count = weights, folds, len(y)
+    It is kept as `z`, which has a row for each column. A dense one is changed in place.
+    """
+
+    def __init__(self, xy: Any, weights: Array, folds: Array) -> None:
+        self.weights, self.folds, self.count = weights, folds, len(weights)
         self.fold_weights = np.bincount(folds, weights)
-        self.dense = isinstance(x, np.ndarray)
+        self.dense = isinstance(xy, np.ndarray)
         # A median takes an offset away, ignores an outlier, and leaves a sparse column sparse.
-        sample = np.linspace(0, len(y) - 1, 7).astype(int)
-        self.shift = np.sort(np.column_stack([_dense(x[sample]), y[sample]]), axis=0)[3]
+        sample = np.linspace(0, self.count - 1, 7).astype(int)
+        self.shift = np.sort(_dense(xy[sample]), axis=0)[3]
         if self.dense:
-            self.z: Any = np.empty((len(self.shift), len(y)))
-            np.subtract(x.T, self.shift[:-1, None], out=self.z[:-1])
-            self.z[-1] = y - self.shift[-1]
+            self.z: Any = np.ascontiguousarray(xy.T)
+            self.z -= self.shift[:, None]
         else:
-            from scipy import sparse
+            from scipy.sparse import csr_array
 
-            offsets = sparse.csr_array(self.shift[:, None]) @ sparse.csr_array([np.ones(len(y))])
-            self.z = sparse.vstack([x.T, sparse.csr_array([y])], format="csr") - offsets
+            ones = csr_array([np.ones(self.count)])
+            self.z = csr_array(xy.T) - csr_array(self.shift[:, None]) @ ones
 
     def problem(self, penalty: Penalty, fold: int | None) -> Problem:
         return MatrixProblem(self, penalty, fold)
 
-    def scan(self, function: RowFunction) -> np.ndarray:
+    def scan(self, function: RowFunction) -> Array:
         parts = slices(len(self.weights), 2**22 // len(self.shift))
         sums = [function(_dense(self.z[:, s]).T + self.shift, self.weights[s]) for s in parts]
         return np.sum(sums, axis=0)
 
     @cached_property
-    def sums(self) -> np.ndarray:
+    def sums(self) -> Array:
         """Each fold's weighted sums of the columns, and of their squares."""
         member = np.zeros((len(self.weights), len(self.fold_weights)))
         member[np.arange(len(self.weights)), self.folds] = self.weights
@@ -171,20 +175,23 @@ class Matrix:
         return np.hstack([[self.z[s] @ member, self.z[s] ** 2 @ member] for s in parts])
 
     @cached_property
-    def rough(self) -> tuple[Any, np.ndarray]:
+    def rough(self) -> tuple[Any, Array]:
         """The columns at unit length in single precision, for screening; and their lengths."""
         length = np.sqrt(self.sums[1].sum(axis=1) / self.weights.sum())
         inverse = 1 / np.where(length > 0, length, 1)[:, None]
         if not self.dense:
-            return (self.z * inverse).tocsr(), length
-        return np.multiply(self.z, inverse, out=np.empty(self.z.shape, np.float32)), length
+            return (self.z * inverse).tocsr().T, length
+        rough = np.empty(self.z.shape[::-1], np.float32)  # BLAS is much the quickest this way round
+        for part in slices(len(length), 64):
+            rough[:, part] = (self.z[part] * inverse[part]).T
+        return rough, length
 
 
 class MatrixProblem(Problem):
     data: Matrix
 
     def __init__(self, data: Matrix, penalty: Penalty, fold: int | None) -> None:
-        self.data, self.test = data, data.folds == fold
+        self.data, self.fold, self.test = data, fold, data.folds == fold
         kept = np.arange(len(data.fold_weights)) != fold
         total = data.fold_weights @ kept
         self.weights = data.weights * ~self.test / total
@@ -198,12 +205,12 @@ class MatrixProblem(Problem):
         super().__init__(penalty, data.shift, mean, variance)
         self.y = self.standardised(np.array([-1]))[0]
 
-    def standardised(self, columns: Columns) -> np.ndarray:
+    def standardised(self, columns: Columns) -> Array:
         block = _dense(self.data.z[columns]) - self.centre[columns, None]
         block *= self.unit[columns, None]
         return block
 
-    def gram(self, first: Columns, second: Columns) -> np.ndarray:
+    def gram(self, first: Columns, second: Columns) -> Array:
         z = self.data.z
         if self.data.dense or len(self.unit[first]) == 1:
             return self.products(self.standardised(first) * self.weights, second, z[second])
@@ -212,37 +219,37 @@ class MatrixProblem(Problem):
         block -= np.outer(centre[first], z[second] @ self.weights - centre[second])
         return block * self.unit[first, None] * self.unit[second]
 
-    def products(self, vectors: np.ndarray, columns: Columns, block: Any) -> np.ndarray:
+    def products(self, vectors: Array, columns: Columns, block: Any) -> Array:
         """`vectors` times the standardised `columns`, whose rows of z are `block`."""
         sums = vectors.sum(axis=-1, keepdims=True)
         return ((block @ vectors.T).T - sums * self.centre[columns]) * self.unit[columns]
 
-    def fitted(self, coef: np.ndarray, columns: Columns, block: Any) -> np.ndarray:
+    def fitted(self, coef: Array, columns: Columns, block: Any) -> Array:
         """`coef` times the standardised `columns`, for every row, held out or not."""
         coef = coef * self.unit[columns]
         return (block.T @ coef.T).T - (coef @ self.centre[columns])[..., None]
 
-    def rough_gradients(self, columns: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, ...]:
+    def rough_gradients(self, columns: Array, coef: Array) -> tuple[Array, ...]:
         """c - Gb for all the columns and each row of `coef`, and a bound on each column's error."""
         (rough, length), unit = self.data.rough, self.unit[:-1]
         residuals = self.y - self.fitted(coef, columns, self.data.z[columns])
         weighted = residuals * self.weights
-        gradients = (weighted.astype(rough.dtype) @ rough.T)[:, :-1] * (length[:-1] * unit)
+        gradients = (weighted.astype(rough.dtype) @ rough)[:, :-1] * (length[:-1] * unit)
         if not self.penalty.intercept:
             gradients += weighted.sum(axis=1)[:, None] * (self.shift[:-1] * unit)
         return gradients, 1e-5 * np.sqrt(np.vecdot(weighted, residuals).max()) * length[:-1] * unit
 
-    def test_error(self, columns: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    def test_error(self, columns: Array, coef: Array) -> Array:
         return self.error_of(self.fitted(coef, columns, self.data.z[columns])[:, self.test])
 
-    def error_of(self, predicted: np.ndarray) -> np.ndarray:
+    def error_of(self, predicted: Array) -> Array:
         """The mean squared error of standardised predictions for the held-out rows."""
         observed = _dense(self.data.z[[-1]])[0, self.test] - self.centre[-1]
         errors = observed - predicted * self.y_scale
         return np.average(errors**2, axis=1, weights=self.data.weights[self.test])
 
 
-def _dense(block: Any) -> np.ndarray:
+def _dense(block: Any) -> Array:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
 

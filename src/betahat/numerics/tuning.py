@@ -1,7 +1,7 @@
 """The grid of lambdas, the path along it, and its cross-validated errors."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
 from typing import Literal
@@ -112,13 +112,18 @@ class _Run:
             shrinkage = np.abs(coef) @ whole.l1[columns] + coef**2 @ whole.l2[columns]
             lam = scaled[len(explained) :][: len(coef)]
             explained = np.append(explained, coef @ whole.cross[columns] + lam * shrinkage)
-            steps.append((columns, coef))
+            steps += [(columns, coef)] * bool(len(coef))
             self.advance(len(coef))
             ended = ((explained > 0.999) | (np.diff(explained, prepend=0) < 1e-5 * explained))[4:]
             if stop_early and ended.any():
                 explained = explained[: 5 + ended.argmax()]
                 break
-        return _assemble(whole, lambdas[: len(explained)], steps, explained)
+        columns, coef = _stacked(steps)
+        slopes = whole.slopes(columns, coef[: len(explained)])
+        origin = whole.shift + whole.centre
+        level = origin[-1] + slopes @ (origin - whole.shift - whole.centre)[columns]
+        explained = explained.clip(0, 1) + (np.nan if whole.constant[-1] else 0)
+        return Path(lambdas[: len(slopes)], columns, origin[columns], level, slopes, explained)
 
     def errors(self, lambdas: Array) -> Array:
         scale = self.whole.y_scale**2  # in its own units, an error's square could overflow
@@ -146,17 +151,16 @@ class _Run:
 
     def _fold_errors(self, fold: int, lambdas: Array) -> Array:
         problem = self.data.problem(self.penalty, fold)
-        scaled, errors = lambdas / problem.y_scale, []
+        scaled, steps = lambdas / problem.y_scale, []
         if spectrum := ridge.spectrum(problem):
             self.advance(min(len(lambdas), GRID))
             return spectrum.errors(scaled)
         for columns, coef in _lasso(problem, scaled):
             if self.stopped.is_set():
-                break
-            if len(coef):
-                errors.append(problem.test_error(columns, coef))
-                self.advance(len(coef))
-        return np.concatenate(errors)
+                raise CancelledError
+            steps += [(columns, coef)] * bool(len(coef))
+            self.advance(len(coef))
+        return problem.test_error(*_stacked(steps))
 
 
 def _lasso(problem: Problem, lambdas: Array) -> Steps:
@@ -165,22 +169,14 @@ def _lasso(problem: Problem, lambdas: Array) -> Steps:
     return lasso_path(problem, lambdas)
 
 
-def _assemble(
-    problem: Problem, lambdas: Array, steps: list[tuple[Array, Array]], explained: Array
-) -> Path:
-    """The solver's steps as one table, in the data's own units."""
-    used = np.zeros(len(problem.l1), bool)
-    for columns, coef in steps:
-        used[columns[coef.any(axis=0)]] = True
-    used &= problem.unit[:-1] > 0
-    kept, place, blocks = np.flatnonzero(used), used.cumsum() - 1, []
-    for columns, coef in steps:
+def _stacked(steps: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """A path's steps as one, over the columns that are ever non-zero."""
+    nonzero = [coef.any(axis=0) for _, coef in steps]
+    kept = np.unique(np.concatenate([step[0][used] for step, used in zip(steps, nonzero)]))
+    blocks = []
+    for (columns, coef), used in zip(steps, nonzero):
         if not np.array_equal(columns, kept):
-            known, coef = coef[:, used[columns]], np.zeros((len(coef), len(kept)))
-            coef[:, place[columns[used[columns]]]] = known
-        blocks.append(problem.slopes(kept, coef))
-    slopes = np.vstack(blocks)[: len(lambdas)]
-    explained = explained.clip(0, 1) + (np.nan if problem.constant[-1] else 0)
-    origin = problem.shift + problem.centre
-    rounding = (origin - problem.shift - problem.centre)[kept]
-    return Path(lambdas, kept, origin[kept], origin[-1] + slopes @ rounding, slopes, explained)
+            known, coef = coef[:, used], np.zeros((len(coef), len(kept)))
+            coef[:, kept.searchsorted(columns[used])] = known
+        blocks.append(coef)
+    return kept, np.vstack(blocks)
