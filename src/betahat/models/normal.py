@@ -11,7 +11,7 @@ import polars as pl
 from betahat.display import Heading, Section, Table, aligned, number
 from betahat.errors import BetahatError, count
 from betahat.formula.rows import Rows, prepare
-from betahat.models.fit import CoefficientFit
+from betahat.models.fit import CoefficientFit, one_row
 from betahat.models.least_squares import aliasing_notes, least_squares
 from betahat.models.likelihood import Likelihood
 from betahat.models.residuals import ResidualSummary, row_table
@@ -95,6 +95,13 @@ class NormalFit(Likelihood, CoefficientFit):
     least_squares: Array  # its estimates
     SAVED: ClassVar = ("residual_summary",)
 
+    @property
+    def method(self) -> str:
+        return "maximum likelihood"
+
+    def refit(self, rows: Rows) -> "NormalFit":
+        return fit_normal(rows)
+
     @cached_property
     def residual_summary(self) -> ResidualSummary:
         return ResidualSummary.of(self.require_rows("The residuals"), self.solution)
@@ -130,17 +137,16 @@ class NormalFit(Likelihood, CoefficientFit):
 
     def glance(self) -> pl.DataFrame:
         """One row of statistics of the whole fit."""
-        residuals = self.residual_summary
-        return (
-            super()
-            .glance()
-            .with_columns(
-                sigma=self.sigma,
-                df_residual=pl.lit(self.solution.df_residual, pl.Int64),
-                rmse=residuals.rmse,
-                mae=residuals.mae,
-            )
-        )
+        residuals, slopes = self.residual_summary, self.solution.effects[self.design.intercept :]
+        explained, rss = float(slopes @ slopes), self.solution.rss
+        found = {
+            "r_squared": explained / (explained + rss) if rss else math.nan,
+            "sigma": self.sigma,
+            "df_residual": self.solution.df_residual,
+            "rmse": residuals.rmse,
+            "mae": residuals.mae,
+        }
+        return one_row(found | self.statistics())
 
     def augment(self) -> pl.DataFrame:
         """For each row used, the columns that `lm` gives, with the same values."""

@@ -123,6 +123,14 @@ class QuantileFit(CoefficientFit):
     mae: float
 
     @property
+    def method(self) -> str:
+        median = self.quantile == 0.5
+        return "least absolute deviations" if median else f"quantile {self.quantile:g} regression"
+
+    def refit(self, rows: Rows) -> "QuantileFit":
+        return fit_quantile(rows, self.quantile)
+
+    @property
     def rmse(self) -> float:
         return math.sqrt(self.solution.rss / self.nobs)
 
@@ -148,10 +156,8 @@ class QuantileFit(CoefficientFit):
         return super().predict(new, interval=interval, level=level)
 
     def sections(self) -> list[Section]:
-        median = self.quantile == 0.5
-        title = "Least absolute deviations" if median else f"Quantile {self.quantile:g} regression"
         return [
-            Heading(f"{title}: {self.formula}"),
+            Heading(f"{self.method.capitalize()}: {self.formula}"),
             Heading(f"Coefficients, with {self.covariance.label} standard errors"),
             *coefficient_sections(self.tidy(), "t"),
             f"Loss: {number(self.loss, 7)} on {self.solution.df_residual:,} degrees of freedom "
