@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from betahat.display import Result
 from betahat.errors import BetahatError, count
 from betahat.formula.chunk import Chunk
 from betahat.models.fit import Fit, frame
+from betahat.models.folds import Folds, require_two
 from betahat.models.linear import LinearFit
 from betahat.models.residuals import RowStatistics
 from betahat.numerics.block import Array, Projection
-from betahat.numerics.sampling import fold_ids
 
 _COLUMNS = ("r_squared", "adj_r_squared", "rmse", "mae", "aic", "bic")
 
@@ -77,20 +76,15 @@ def cross_validate(*fits: Any, folds: Any = 10, seed: int = 0) -> Result:
     """
     given = [require_fit(fit, LinearFit, "cross_validate") for fit in flattened(fits) or [None]]
     models, notes = on_common_rows(given, "cross_validate")
-    assign, number = _assignment(folds, seed, models[0])
+    split = Folds.chosen(folds, seed)
+    split.check(models[0].require_rows("cross_validate()").census.read, models[0].nobs)
+    assign, number = split.of, split.count
     errors, spreads = np.array([_fold_errors(fit, assign, number) for fit in models]).T
     if np.isnan(errors).any():
         notes.append("A model has no error where a level, or a term, has all its rows in one fold.")
     table = {"model": [fit.formula for fit in models], "rmse": errors**0.5, "mean_error": errors}
     table |= {"std_error": spreads, "nobs": [fit.nobs for fit in models]}
     return Result(f"{number}-fold cross-validation", frame(table), notes)
-
-
-def _assignment(folds: Any, seed: int, fit: Fit) -> tuple[Callable[[Array], Array], int]:
-    if isinstance(folds, Integral):
-        return lambda rows: fold_ids(rows, int(folds), seed), int(folds)
-    names, ids = np.unique(folds, return_inverse=True)
-    return lambda rows: ids[rows], len(names)
 
 
 def _fold_errors(fit: Any, assign: Callable[[Array], Array], number: int) -> tuple[float, float]:
@@ -120,5 +114,6 @@ def _fold_errors(fit: Any, assign: Callable[[Array], Array], number: int) -> tup
             moved = np.append(vectors @ (gram[-1, :-1] @ vectors / values), 1)
             errors.append(moved @ gram @ moved / weight)
             weights.append(weight)
+    require_two(len(errors))
     mean = np.average(errors, weights=weights)
     return mean, (np.average((errors - mean) ** 2, weights=weights) / (len(errors) - 1)) ** 0.5

@@ -8,7 +8,7 @@ from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
-from betahat.numerics.block import Block
+from betahat.numerics.block import Array, Block
 from betahat.numerics.moments import Moments
 from betahat.numerics.refine import needs_refining, refine
 from betahat.numerics.root import Root
@@ -45,7 +45,8 @@ def require_room(design: Design) -> None:
 def solve_moments(rows: Rows, moments: Moments) -> Solution:
     """Solve from the moments of surveyed rows, which are read again only if digits were lost."""
     design = rows.design
-    _require_ordinary_sizes(design, moments)
+    spreads = np.sqrt(abs(moments.cross.diagonal()) / moments.weight)
+    require_ordinary_sizes(design, abs(moments.shift) + spreads)
 
     def measure(change: Callable[[Block], Block]) -> Moments:
         return rows.fold(lambda c: Moments.of(change(c.block), c.weights), Moments.merge)
@@ -59,9 +60,8 @@ def solve_moments(rows: Rows, moments: Moments) -> Solution:
     return solution
 
 
-def _require_ordinary_sizes(design: Design, moments: Moments) -> None:
-    """Squares must neither overflow nor vanish."""
-    sizes = abs(moments.shift) + np.sqrt(abs(moments.cross.diagonal()) / moments.weight)
+def require_ordinary_sizes(design: Design, sizes: Array) -> None:
+    """Squares must neither overflow nor vanish. `sizes` has one for each column of Z."""
     if len(extreme := np.flatnonzero(~(sizes < 1e140) | ((sizes < 1e-140) & (sizes > 0)))):
         name = (*design.names, design.response)[extreme[0]]
         raise BetahatError(

@@ -1,21 +1,23 @@
 """`lasso`, `ridge` and `elastic_net`: from a call's options and rows to a tuned path."""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
+from threadpoolctl import threadpool_limits
 
-from betahat.data.frames import as_column
-from betahat.errors import BetahatError, count, listing, row_name, suggestion
+from betahat.errors import BetahatError, count, listing, suggestion
 from betahat.formula.design import Design
-from betahat.formula.rows import prepare
-from betahat.models.penalised_data import Folds, gather, is_sparse, prepare_sparse
+from betahat.formula.rows import Rows, prepare
+from betahat.models.folds import Folds, require_two
+from betahat.models.penalised_data import Training, gather, is_sparse, prepare_sparse
 from betahat.models.penalised_fit import PenalisedFit
 from betahat.numerics.block import Array
 from betahat.numerics.training import Penalty
-from betahat.numerics.tuning import Tuned, tune
+from betahat.numerics.tuning import Tuned, Validation, tune
 
 SMALL_SPARSE = 10**6  # cells: so few are treated as any array is
 
@@ -66,26 +68,55 @@ def elastic_net(
     if standardize not in (True, False):
         raise BetahatError(f"standardize must be True or False, not {standardize!r}.")
     grid = None if lambdas is None else np.unique(_sizes(lambdas, "lambdas"))[::-1].copy()
-    split = _checked_folds(folds, seed, alpha)
+    validation: Validation = None if folds is None else "folds"
+    if isinstance(folds, str):
+        if folds != "loo" or alpha:
+            raise BetahatError(
+                f"folds={folds!r} is not possible. Give a number, one fold id for each row, None "
+                "or, for ridge alone, 'loo'."
+            )
+        validation = "loo"
+    split = Folds.chosen(folds, seed) if validation == "folds" else Folds()
+    options = _Options(
+        float(alpha), grid, validation, split, copy(penalty_factor), bool(standardize)
+    )
     large_sparse = is_sparse(x) and x.shape[0] * x.shape[1] > SMALL_SPARSE
     if large_sparse and formula is None and data is None and y is not None:
-        shared, training = prepare_sparse(x, y, intercept, weights, split)
-    else:
-        rows = prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights)
-        shared, training = gather(rows, split)
-    design = shared["design"]
-    factors = _checked_factors(penalty_factor, design)
-    penalty = Penalty(float(alpha), factors, bool(standardize), design.intercept)
-    tuned = tune(training.data, penalty, grid, split.validation)
-    shared["notes"] += _notes(design, tuned, grid is None)
-    return PenalisedFit(
-        **shared,
-        penalty=penalty,
-        solved=tuned.path,
-        errors=tuned.errors,
-        folds=len(training.data.fold_weights) if split.validation == "folds" else None,
-        training=training.kept(),
-    )
+        return options.fit(*prepare_sparse(x, y, intercept, weights, split))
+    return options.fit_rows(prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights))
+
+
+@dataclass(frozen=True)
+class _Options:
+    alpha: float
+    grid: Array | None
+    validation: Validation
+    folds: Folds
+    penalty_factor: Any
+    standardize: bool
+
+    def fit_rows(self, rows: Rows) -> PenalisedFit:
+        # As `tune` does, so that the number of threads changes no digit.
+        with threadpool_limits(1, "blas"):
+            return self.fit(*gather(rows, self.folds))
+
+    def fit(self, shared: dict[str, Any], training: Training) -> PenalisedFit:
+        design, filled = shared["design"], len(training.data.fold_weights)
+        if self.validation:
+            require_two(shared["nobs"] if self.validation == "loo" else filled)
+        factors = _checked_factors(self.penalty_factor, design)
+        penalty = Penalty(self.alpha, factors, self.standardize, design.intercept)
+        tuned = tune(training.data, penalty, self.grid, self.validation)
+        shared["notes"] += _notes(design, tuned, self.grid is None)
+        return PenalisedFit(
+            **shared,
+            penalty=penalty,
+            solved=tuned.path,
+            errors=tuned.errors,
+            folds=filled if self.validation == "folds" else None,
+            training=training.kept(),
+            fit_rows=self.fit_rows,
+        )
 
 
 def _sizes(values: Any, option: str) -> Array:
@@ -99,33 +130,6 @@ def _sizes(values: Any, option: str) -> Array:
     if len(wrong := array[~(np.isfinite(array) & (array >= 0))]):
         raise BetahatError(f"{option} must be finite and not negative, but holds {wrong[0]}.")
     return array.astype(float)
-
-
-def _checked_folds(folds: Any, seed: Any, alpha: float) -> Folds:
-    if not isinstance(seed, int | np.integer):
-        raise BetahatError(f"seed must be a whole number, not {seed!r}.")
-    if folds is None:
-        return Folds(None)
-    if isinstance(folds, str) and folds == "loo":
-        if alpha:
-            raise BetahatError("folds='loo' is for ridge, which has a closed form. Give a number.")
-        return Folds("loo")
-    if isinstance(folds, int | np.integer) and folds >= 2:
-        return Folds("folds", int(folds), int(seed))
-    labels = pl.Series(as_column(folds, "folds")) if np.iterable(folds) else pl.Series()
-    if len(labels) < 2 or labels.dtype.is_nested() or labels.dtype == pl.Object:
-        raise BetahatError(
-            "folds must be a whole number of 2 or more, one fold id for each row, None or, for "
-            f"ridge, 'loo'; not {folds!r:.60}."
-        )
-    if len(
-        absent := (labels.fill_nan(None) if labels.dtype.is_float() else labels)
-        .is_null()
-        .arg_true()
-    ):
-        raise BetahatError(f"folds has no id for {row_name(absent[0])}.")
-    names, ids = np.unique(labels.to_numpy(), return_inverse=True)
-    return Folds("folds", len(names), ids=ids)
 
 
 def _checked_factors(given: Any, design: Design) -> Array:

@@ -7,45 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from betahat.errors import BetahatError, count
+from betahat.errors import BetahatError
 from betahat.formula.chunk import Chunk
 from betahat.formula.rows import Rows, chunk_rows, prepare
 from betahat.memory import require_memory
 from betahat.models.fit import Fit
+from betahat.models.folds import Folds
+from betahat.models.least_squares import require_ordinary_sizes
 from betahat.numerics.block import Array, Block
 from betahat.numerics.moments import Moments
 from betahat.numerics.parallel import in_threads, merge_present, merged
-from betahat.numerics.sampling import fold_ids
 from betahat.numerics.training import Matrix, RowFunction, Summaries
-from betahat.numerics.tuning import Validation
 
 _MOST_PRODUCTS = 10**8  # in all the folds' moments, unless the rows are not in memory
-
-
-@dataclass(frozen=True)
-class Folds:
-    """How the rows are split. `ids`, if given, numbers each input row's fold from 0."""
-
-    validation: Validation
-    count: int = 1
-    seed: int = 0
-    ids: Array | None = None
-
-    def of(self, rows: Array) -> Array:
-        if self.ids is not None:
-            return self.ids.take(rows, mode="clip")  # `check` refuses too few
-        return fold_ids(rows, self.count, self.seed) if self.count > 1 else 0 * rows
-
-    def check(self, read: int, used: int) -> None:
-        if self.ids is not None and len(self.ids) != read:
-            raise BetahatError(
-                f"folds has {count(len(self.ids), 'id')}, but the data has {count(read, 'row')}."
-            )
-        if self.validation and used < (2 if self.ids is not None else max(self.count, 2)):
-            raise BetahatError(
-                f"There are more folds than the {count(used, 'row')} used. Give fewer folds, or "
-                "folds=None for no cross-validation."
-            )
 
 
 @dataclass(frozen=True)
@@ -73,6 +47,7 @@ class Training:
         return replace(self, data=Summaries([self.moments], self.data.scan))
 
 
+@np.errstate(all="ignore")  # extreme values are refused afterwards, by name
 def gather(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
     """The fields that every fit has, and the rows in the form that suits their shape."""
     width, height = len(rows.design.names) - 1, rows.source.height
@@ -86,14 +61,9 @@ def gather(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
     else:
         require_memory(8 * products, "The folds' cross-products", "Use fewer folds or terms.")
         rows, training = _summaries(rows, folds)
-    return _checked(rows, folds, training), training
-
-
-def _checked(rows: Rows, folds: Folds, training: Training) -> dict[str, Any]:
     folds.check(rows.census.read, rows.census.used)
-    if folds.validation == "folds" and len(training.data.fold_weights) < 2:
-        raise BetahatError("All the rows used are in one fold, and folds needs at least two.")
-    return Fit.shared_fields(rows)
+    require_ordinary_sizes(rows.design, np.append(1, training.data.sizes()))
+    return Fit.shared_fields(rows), training
 
 
 def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
@@ -119,8 +89,7 @@ def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
 
     rows, found = rows.survey(summarise, _merge_folds, size)
     parts = [found[fold] for fold in sorted(found)]
-    with np.errstate(all="ignore"):
-        return rows, Training(Summaries(parts, partial(_scan, rows)), merged(parts, Moments.merge))
+    return rows, Training(Summaries(parts, partial(_scan, rows)), merged(parts, Moments.merge))
 
 
 def _merge_folds(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Any]:
@@ -177,6 +146,7 @@ def sparse_copy(x: Any) -> tuple[Any, Array]:
     return x, sparse.csr_array((flawed, x.indices, x.indptr), x.shape).sum(axis=1)
 
 
+@np.errstate(all="ignore")
 def prepare_sparse(
     x: Any, y: Any, intercept: bool, weights: Any, folds: Folds
 ) -> tuple[dict[str, Any], Training]:
@@ -192,5 +162,5 @@ def prepare_sparse(
     design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
     design = replace(design, weights=rows.design.weights)
     ranges = np.array([used.min(axis=0).toarray(), used.max(axis=0).toarray()])
-    shared = _checked(rows, folds, training) | {"design": design, "ranges": ranges, "rows": None}
-    return shared, training
+    require_ordinary_sizes(design, np.append(1, training.data.sizes()))
+    return Fit.shared_fields(rows) | {"design": design, "ranges": ranges, "rows": None}, training

@@ -37,6 +37,7 @@ class PenalisedFit(Fit):
     errors: Array | None  # two rows: each lambda's cross-validated error and its standard error
     folds: int | None  # None for leave-one-out, or no cross-validation
     training: Training | None = field(default=None, metadata={"saved": False})
+    fit_rows: Any = field(default=None, metadata={"saved": False})  # with the same options
     # Computed from the rows when first needed, and so before saving.
     SAVED: ClassVar = ("least_squares", "residual_sizes")
 
@@ -46,7 +47,7 @@ class PenalisedFit(Fit):
 
     @property
     def method(self) -> str:
-        return {0.0: "Ridge", 1.0: "Lasso"}.get(self.alpha, "Elastic net")
+        return {0.0: "ridge", 1.0: "lasso"}.get(self.alpha, "elastic net")
 
     @property
     def lambdas(self) -> Array:
@@ -133,6 +134,9 @@ class PenalisedFit(Fit):
             return self._predict_sparse(new, point)
         return self.predictions(new, ["fit"], lambda chunk: [_fitted(point, chunk) + chunk.offset])
 
+    def refit(self, rows: Rows) -> "PenalisedFit":
+        return self.fit_rows(rows)
+
     def require_rows(self, question: str) -> Rows:
         if self.training and self.training.sparse:
             raise BetahatError(f"{question} is not available for a large sparse x.")
@@ -216,7 +220,7 @@ class PenalisedFit(Fit):
 
     def sections(self) -> list[Section]:
         design, solved, choices = self.design, self.solved, self._choices
-        title = self.method + f" (alpha = {self.alpha:g})" * (0 < self.alpha < 1)
+        title = self.method.capitalize() + f" (alpha = {self.alpha:g})" * (0 < self.alpha < 1)
         weighted = f", weighted by {design.weights}" if design.weights else ""
         how = (
             f"{self.folds}-fold" if self.folds else "no" if self.errors is None else "leave-one-out"

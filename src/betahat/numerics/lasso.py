@@ -86,7 +86,9 @@ class _Exact:
         self.last = lambdas[-1]
         while len(lambdas):
             out = np.empty((min(len(lambdas), BATCH), len(columns)))
-            done = active_set.solve(self.gram, *terms, lambdas[: len(out)], accuracy, self.state, out)
+            done = active_set.solve(
+                self.gram, *terms, lambdas[: len(out)], accuracy, self.state, out
+            )
             if counts[active_set.STEPS] > MOST_STEPS:
                 raise _unconverged(lambdas[done] * problem.y_scale)
             yield out[:done]

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 
@@ -40,16 +39,10 @@ class Problem:
     data: "Summaries | Matrix"
     fold: int | None  # the one held out
 
-    def __init__(
-        self, penalty: Penalty, shift: Array, mean: Array, variance: Array
-    ) -> None:
+    def __init__(self, penalty: Penalty, shift: Array, mean: Array, variance: Array) -> None:
         self.penalty, self.shift = penalty, shift
         self.centre = mean if penalty.intercept else -shift
         length = np.sqrt(variance + (mean - self.centre) ** 2)
-        if not np.isfinite(length).all():
-            raise BetahatError(
-                "The data's squares overflow. Put the largest values in other units."
-            )
         varies = np.sqrt(variance) > 2 * EPSILON * np.abs(shift + mean)
         varies[-1] |= length[-1] > 0 and not penalty.intercept
         length[~varies] = 1
@@ -104,6 +97,11 @@ class Summaries:
 
     def problem(self, penalty: Penalty, fold: int | None) -> Problem:
         return MomentProblem(self, penalty, fold)
+
+    def sizes(self) -> Array:
+        """Roughly how large each column's values are."""
+        squares = self.crosses.diagonal(0, 1, 2).sum(axis=0) / self.fold_weights.sum()
+        return np.abs(self.shift) + np.abs(self.means).max(axis=0) + np.sqrt(np.abs(squares))
 
 
 class MomentProblem(Problem):
@@ -160,6 +158,10 @@ class Matrix:
 
     def problem(self, penalty: Penalty, fold: int | None) -> Problem:
         return MatrixProblem(self, penalty, fold)
+
+    def sizes(self) -> Array:
+        """Roughly how large each column's values are."""
+        return np.abs(self.shift) + np.sqrt(self.sums[1].sum(axis=1) / self.weights.sum())
 
     def scan(self, function: RowFunction) -> Array:
         parts = slices(len(self.weights), 2**22 // len(self.shift))
