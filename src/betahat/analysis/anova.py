@@ -53,12 +53,14 @@ def _by_term(fit: LinearFit, kind: int) -> Result:
     if fit.covariance.kind == "CR2":
         fit.require_rows("anova() with CR2 errors")
     solution = fit.solution
-    bases = (_sequential, _hierarchical, _marginal)[kind - 1](fit.design, solution)
+    bases = tested = (_sequential, _hierarchical, _marginal)[kind - 1](fit.design, solution)
+    if kind == 2 and fit.covariance.meat is not None:
+        tested = _hierarchical(fit.design, solution, fit.covariance.meat)
     table = []
-    for term, basis in zip(fit.design.terms, bases):
+    for term, basis, axes in zip(fit.design.terms, bases, tested):
         if df := basis.shape[1]:
-            departure = solution.effects @ basis
-            test, squares = fit.covariance.test(basis, departure), float(departure @ departure)
+            test = fit.covariance.test(axes, solution.effects @ axes)
+            squares = float(np.sum((solution.effects @ basis) ** 2))
             table.append((term.label, df, squares, squares / df, test.statistic, test.p_value))
     residual = solution.df_residual, solution.rss, fit.covariance.variance
     table.append(("Residuals", *residual, np.nan, np.nan))
@@ -79,7 +81,7 @@ def _sequential(design: Design, solution: Solution) -> list[Array]:
     return [axes[:, slice(*solution.kept.searchsorted([t.start, t.stop]))] for t in design.terms]
 
 
-def _hierarchical(design: Design, solution: Solution) -> list[Array]:
+def _hierarchical(design: Design, solution: Solution, meat: Array | None = None) -> list[Array]:
     kept, bases = solution.kept, []
     crossed = [term for term in design.terms if len(term.variables) > 1]
     if len(solution.slack):
@@ -95,7 +97,11 @@ def _hierarchical(design: Design, solution: Solution) -> list[Array]:
             bases.append(_beyond(base, columns[:, term.start : term.stop]))
         else:
             basis = np.linalg.qr(solution.inverse[places(kept, [*above, term])].T)[0]
-            bases.append(basis[:, term.start - term.stop :])
+            higher, basis = np.hsplit(basis, [term.start - term.stop])
+            if meat is not None and above:  # as in R: uncorrelated with the terms that contain it
+                overlap = np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ basis)[0]
+                basis = np.linalg.qr(basis - higher @ overlap)[0]
+            bases.append(basis)
     return bases
 
 

@@ -51,7 +51,7 @@ def slopes(fit: Any, level: float = 0.95) -> Result:
     if undefined := [name for name, row in zip(names, gradients) if not np.isfinite(row).all()]:
         notes.insert(0, f"The slope in {listing(undefined)} does not exist at some rows.")
     spans = np.array([np.ptp(fit.range_of(name)) or 1 for name in names])
-    table = _estimates(fit, names, gradients, level, spans)
+    table = estimates(fit, names, gradients, level, spans)
     return Result(f"Average slopes of {design.response}", table, notes)
 
 
@@ -76,7 +76,7 @@ def _slope_sums(
     return sums
 
 
-def _estimates(
+def estimates(
     fit: CoefficientFit, names: Sequence[str], rows: Array, level: float, sizes: Any = 1.0
 ) -> pl.DataFrame:
     """Of combinations of the coefficients. `rows` are of [1, X, offset], and `sizes` scale each
@@ -106,7 +106,7 @@ class Means(Result):
         require_memory(3 * len(names) * rows.size, "All the pairs", "Use hypothesis() for a few.")
         first, second = np.triu_indices(len(names), 1)
         labels = [f"{names[j]} - {names[i]}" for i, j in zip(first, second)]
-        table = _estimates(self.fit, labels, rows[second] - rows[first], self.level)
+        table = estimates(self.fit, labels, rows[second] - rows[first], self.level)
         p = table["p_value"].to_numpy()
         order, holm = p.argsort(), np.empty(len(p))
         holm[order] = np.maximum.accumulate(p[order] * (np.isfinite(p).sum() - np.arange(len(p))))
@@ -136,7 +136,7 @@ def means(fit: Any, by: str, *, at: Mapping[str, Any] | None = None, level: floa
     names, rows = grid.rows(by)
     return Means(
         f"Adjusted means of {fit.design.response} by {by}",
-        _estimates(fit, names, rows, level),
+        estimates(fit, names, rows, level),
         [*grid.notes(by), *covariance_notes(fit)],
         fit=fit,
         level=level,

@@ -33,7 +33,12 @@ def influence(fit: Any) -> Result:
     def table(chunk: Chunk) -> list[pl.DataFrame]:
         found = RowStatistics(solution, chunk)
         weights = 1 if chunk.weights is None else chunk.weights
-        betas = found.centred.times(pulls).T * (found.student_resid * np.sqrt(weights / found.rest))
+        betas = found.centred.times(pulls).T * np.sqrt(weights)
+        # A row of leverage 1 fixes some coefficients alone, and does not move the others.
+        alone = np.flatnonzero(found.hat == 1)
+        own = abs(betas[:, alone]) > 1e-9
+        betas *= found.student_resid / np.sqrt(found.rest)
+        betas[:, alone] = np.where(own, np.nan, 0)
         columns = {n: getattr(found, n) for n in ("row", "hat", "cooks_d", "dffits", "cov_ratio")}
         return [frame(columns | dict(zip(names, betas)))]
 

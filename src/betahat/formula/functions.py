@@ -112,7 +112,7 @@ def check(node: Node, kinds: Mapping[str, str]) -> str:
     _check_options(node, options)
     if node.text in ("mean", "sd", "scale", "poly", "ns") and not values[0].names():
         raise Mistake(f"{node.text}() needs a column.", node.at)
-    return MATRIX if node.text in ("poly", "ns") else LOGICAL if node.text == "!" else NUMBER
+    return MATRIX if width(node) > 1 else LOGICAL if node.text == "!" else NUMBER
 
 
 def _require_numeric(node: Node, kind: str) -> None:
@@ -192,12 +192,14 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
             return constants[node.label][0]
         case "scale":
             return (x - constants[node.label][0]) / constants[node.label][1]
-        case "poly" if options.get("raw"):
-            return np.array([_operate(x, "^", d + 1.0) for d in range(width(node))]).T
-        case "poly":
-            return polynomials(x, constants[node.label])
-        case "ns":
-            return natural_spline(x, constants[node.label])
+        case "poly" | "ns":
+            if options.get("raw"):
+                x = np.array([_operate(x, "^", d + 1.0) for d in range(width(node))]).T
+            else:
+                x = (polynomials if node.text == "poly" else natural_spline)(
+                    x, constants[node.label]
+                )
+            return x if x.shape[1] > 1 else x[:, 0]
     return x
 
 

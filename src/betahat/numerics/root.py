@@ -5,8 +5,9 @@ factor itself shows which columns lost too many. Each of those is replaced by wh
 columns leave of it, and measured again on the rows, where it is no longer nearly dependent.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -15,7 +16,8 @@ from betahat.numerics.block import Array, Block
 from betahat.numerics.moments import Moments
 
 EPSILON = float(np.finfo(float).eps)
-_ROUNDS = 5  # each gains at least ten digits
+_ROUNDS = 5
+_SKIP = 1e-10  # of a column's sum of squares: less is too inexact to divide by
 
 # Reads the rows again, and gives the moments of their blocks as changed by the function.
 Measure = Callable[[Callable[[Block], Block]], Moments]
@@ -38,7 +40,7 @@ class Root:
         spread = np.sqrt(np.maximum(moments.cross.diagonal(), 0))
         mean = moments.mean
         center = np.where(moments.shift == 0, 0, mean) if centred else np.zeros(len(mean))
-        matrix = _factor(moments, spread, measure, tolerance)
+        matrix = _factor(moments, measure, tolerance)
         length = moments.weight**0.5
         matrix[0] = length * ((moments.shift - center) + moments.delta)
         size = np.hypot(spread, length * mean)
@@ -50,28 +52,39 @@ def invert(triangle: Array) -> Array:
     return lapack.dtrtri(triangle)[0] if len(triangle) else triangle
 
 
-def _factor(moments: Moments, spread: Array, measure: Measure, tolerance: float) -> Array:
+def _factor(moments: Moments, measure: Measure, tolerance: float) -> Array:
     factor, residual, left, error = _examine(moments.cross)
-    weak = error > tolerance * left
-    if not weak.any():
+    if not (weak := error > tolerance * left).any():
         return factor
-    width = len(spread)
-    transform, changed = np.eye(width), np.zeros(width, bool)
-    for _ in range(_ROUNDS):
-        transform[:, weak] = transform @ residual(weak)
-        changed |= weak
-        places = np.where(changed, width + changed.cumsum() - 1, np.arange(width))
-        cross = measure(_appending(transform[:, changed], moments.shift)).cross
-        factor, residual, left, error = _examine(cross[np.ix_(places, places)])
-        rounding = EPSILON * (spread @ abs(transform))
+    # Each round appends columns to the block; `places` has the latest version of each column.
+    width, places = len(left), np.arange(len(left))
+    cross, mean, rounding = moments.cross, moments.delta, np.zeros(width)
+    transforms: list[Array] = []
+    stages: list[Array] = []
+    while weak.any() and len(stages) < _ROUNDS:
+        transform = np.eye(width)
+        transform[:, weak] = residual(weak)
+        rounding = np.maximum(rounding, EPSILON * np.sqrt(abs(cross.diagonal())) @ abs(transform))
+        stage = np.zeros((len(mean), np.count_nonzero(weak)))
+        stage[places] = transform[:, weak]
+        stage[0] = -mean @ stage
+        places[weak] = len(mean) + np.arange(stage.shape[1])
+        transforms.append(transform)
+        stages.append(stage)
+        again = measure(partial(_extended, moments.shift, tuple(stages)))
+        cross, mean = again.cross[np.ix_(places, places)], again.mean
+        factor, residual, left, error = _examine(cross)
         weak = (error > tolerance * left) & (left + error > rounding**2)
-        if not weak.any():
-            break
-    return solve_triangular(transform, factor.T, trans="T", unit_diagonal=True).T
+    for transform in reversed(transforms):
+        factor = solve_triangular(transform, factor.T, trans="T", unit_diagonal=True).T
+    return factor
 
 
-def _appending(combinations: Array, shift: Array) -> Callable[[Block], Block]:
-    return lambda block: block.extended(block.centred(shift).times(combinations))
+def _extended(shift: Array, stages: Sequence[Array], block: Block) -> Block:
+    block = block.centred(shift)
+    for stage in stages:
+        block = block.extended(block.times(stage))
+    return block
 
 
 def _examine(cross: Array) -> tuple[Array, Callable[[Array], Array], Array, Array]:
@@ -95,9 +108,6 @@ def _examine(cross: Array) -> tuple[Array, Callable[[Array], Array], Array, Arra
         return combinations[:, columns] / scale[:, None] * scale[columns]
 
     return factor * scale, residual, pivots**2 * squares, error * squares
-
-
-_SKIP = 1e-10  # of a column's sum of squares: less is too inexact to divide by
 
 
 def _cholesky(gram: Array) -> Array:

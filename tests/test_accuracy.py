@@ -1,0 +1,112 @@
+"""Hard numbers: units, offsets, collinearity and storage types, against exact arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import betahat as bh
+
+
+def exact_fit(x, y):
+    """Coefficients (NaN where aliased), the residual sum and the total sum, in fractions."""
+    z = np.array([[Fraction(v) for v in row] for row in np.column_stack([np.ones(len(y)), x, y])])
+    gram, kept, total = z.T @ z, [], None
+    for j in range(len(gram) - 1):
+        if gram[j, j]:
+            kept.append(j)
+            pivot = gram[j] / gram[j, j]
+            gram -= np.outer(gram[:, j], pivot)
+            gram[j] = pivot
+        total = gram[-1, -1] if total is None else total
+    estimates = np.full(len(gram) - 1, np.nan)
+    estimates[kept] = gram[kept, -1]
+    return estimates, float(gram[-1, -1]), float(total)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 40), st.integers(1, 9))
+def test_dependent_whole_number_columns_match_exact_arithmetic(seed, n, p):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, rng.choice([2, 3, 1000], p), (n, p)).astype(float)
+    for j in np.flatnonzero(rng.random(p) < 0.3):
+        x[:, j] = x[:, :j] @ rng.integers(-3, 4, j) + rng.integers(5)
+    y = rng.normal(size=n) + x @ rng.normal(size=p)
+    estimates, rss, total = exact_fit(x, y)
+    fit = bh.lm(x=x, y=y)
+    assert_allclose(list(fit.coef.values()), estimates, rtol=1e-10, atol=1e-13)
+    assert_allclose([fit.solution.rss, fit.explained], [rss, total - rss], rtol=1e-9, atol=1e-20)
+
+
+@pytest.mark.parametrize("closeness", [1e-3, 1e-5, 1e-7])
+def test_large_ill_conditioned_fits_are_as_accurate_as_qr(closeness):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(6000, 1)) + closeness * rng.normal(size=(6000, 3))
+    y = x @ [1, 2, 3] + 1e-7 * rng.normal(size=6000) + 5
+    estimates, rss, _ = exact_fit(x, y)
+    fit = bh.lm(x=x, y=y)
+    assert_allclose(list(fit.coef.values()), estimates, rtol=1e-14 / closeness)
+    assert fit.solution.rss == pytest.approx(rss, rel=1e-8)
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HC3", "HAC"])
+@pytest.mark.parametrize(("scale", "shift"), [(1e10, 0), (1e-10, 0), (1e14, 0), (1, 1.7e9)])
+def test_units_and_offsets_change_only_what_they_must(cars, scale, shift, vcov):
+    plain = cars.with_columns(t=pl.col("hp") / 64)  # exact, also after the shift
+    moved = plain.with_columns(t=pl.col("t") * scale + shift)
+    a, b = (bh.lm("mpg ~ t + wt", data, vcov=vcov) for data in (plain, moved))
+    assert_allclose(b.tidy()[1, 1:3].row(0), np.array(a.tidy()[1, 1:3].row(0)) / scale, rtol=1e-12)
+    assert_allclose(b.tidy()[1:, 3:5], a.tidy()[1:, 3:5], rtol=1e-11)
+    assert_allclose(b.augment(), a.augment(), rtol=1e-10)
+    limits = [f.predict(d, interval="confidence")[:, :3] for f, d in ((a, plain), (b, moved))]
+    assert_allclose(*limits, rtol=1e-11)
+    for ask in (bh.vif, lambda fit: bh.anova(fit, type=2), bh.check):
+        numbers = [ask(fit).tidy().select(pl.selectors.float()) for fit in (a, b)]
+        assert_allclose(*numbers, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n", [50, 20_000])
+@pytest.mark.parametrize(
+    "stored",
+    [lambda v: v, lambda v: v.astype(np.float32), np.vectorize(lambda v: float(f"{v:.10g}"))],
+    ids=["double", "single", "ten digits"],
+)
+def test_a_sum_of_two_columns_is_aliased_however_it_was_stored(n, stored):
+    a, b, y = np.random.default_rng(2).normal(size=(3, n))
+    data = {"a": stored(a), "b": stored(b), "c": stored(a + b), "y": y}
+    fit = bh.lm("y ~ a + b + c", data)
+    assert np.isnan(fit.coef["c"])
+    assert "c is collinear with a and b" in fit.notes[0]
+    assert fit.coef["a"] == pytest.approx(bh.lm("y ~ a + b", data).coef["a"], rel=1e-11)
+
+
+def test_a_nearly_dependent_column_is_kept_with_a_note():
+    a, b, y = np.random.default_rng(3).normal(size=(3, 50))
+    fit = bh.lm("y ~ a + c", {"a": a, "c": a + 1e-8 * b, "y": y})
+    assert np.isfinite(fit.coef["c"])
+    assert "Very nearly collinear" in fit.notes[0]
+
+
+def test_single_precision_and_integers_are_computed_in_doubles():
+    rng = np.random.default_rng(4)
+    x, y = (1000 + rng.normal(size=(2, 1_000_000))).astype(np.float32)
+    dx, dy = x - x.mean(dtype=float), y - y.mean(dtype=float)
+    slope = bh.lm("y ~ x", pl.DataFrame({"x": x, "y": y})).coef["x"]
+    assert slope == pytest.approx(dx @ dy / (dx @ dx), rel=1e-10)
+    whole = pl.DataFrame({"a": [90_000, 2], "b": [80_000, 3]}).cast(pl.Int32)
+    assert bh.model_matrix("~ 0 + I(a^5) + a:b", whole).row(0) == (90_000.0**5, 7.2e9)
+
+
+def test_powers_of_a_single_precision_year_are_not_aliased():
+    year = np.tile(np.arange(2000, 2024, dtype=np.float32), 2)
+    data = {"year": year, "y": np.random.default_rng(5).normal(size=48)}
+    assert np.isfinite(list(bh.lm("y ~ poly(year, 3, raw = TRUE)", data).coef.values())).all()
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200])
+def test_sizes_whose_squares_do_not_exist_are_refused(cars, size):
+    with pytest.raises(bh.BetahatError, match="values of wt are too large or too small"):
+        bh.lm("mpg ~ wt", cars.with_columns(pl.col("wt") * size))

@@ -1,0 +1,137 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import betahat as bh
+from betahat.cli.main import main
+
+MODEL = "mpg ~ cyl + hp + wt"
+COMMAND = [sys.executable, "-m", "betahat"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def running(*arguments):
+        try:
+            code = main(arguments)
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return running
+
+
+def test_fit_prints_the_summary(run, cars):
+    assert run("fit", "mtcars", MODEL) == (0, f"{bh.lm(MODEL, cars)}\n", "")
+
+
+def test_json_has_full_precision_and_nulls(run, cars):
+    formula = "mpg ~ wt + I(2 * wt)"
+    found = json.loads(run("fit", "mtcars", formula, "--json", "--vcov", "hc3", "--anova")[1])
+    fit = bh.lm(formula, cars, vcov="HC3")
+    assert found["coefficients"] == fit.tidy().to_dicts()
+    assert found["model"] == fit.glance().to_dicts()[0]
+    assert (found["notes"], found["anova"][0]["term"]) == (fit.notes, "wt")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["fit", "mtcars", MODEL, "--check"], "Breusch-Pagan"),
+        (["fit", "mtcars", MODEL, "--test", "wt = -5", "--test", "hp"], "F test of wt = -5 and hp"),
+        (["fit", "mtcars", MODEL, "--cluster", "carb"], "clustered (CR2) by carb"),
+        (["fit", "mtcars", MODEL, "--working"], "SSE"),
+        (["fit", "mtcars", MODEL, "--explain"], "associated"),
+        (["fit", "mtcars", MODEL, "--method", "mle"], "sigma"),
+        (["fit", "mtcars", MODEL, "--method", "lad", "--quantile", "0.75"], "0.75"),
+        (["elastic-net", "mtcars", MODEL, "--alpha", "0.3", "--folds", "4"], "lambda_1se"),
+        (["ridge", "mtcars", MODEL, "--folds", "loo"], "lambda_1se"),
+        (["compare", "mtcars", MODEL, "mpg ~ wt"], "loo_rmse"),
+        (["describe", "mtcars"], "Correlations"),
+    ],
+)
+def test_each_command_as_text_and_as_json(run, arguments, shown):
+    code, text, errors = run(*arguments)
+    assert (code, errors) == (0, "")
+    assert shown in text
+    assert "notes" in json.loads(run(*arguments, "--json")[1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["fit", "nowhere.csv", MODEL], 1, "nowhere.csv"),
+        (["fit", "mtcars", "mpg ~ wtt"], 1, "Did you mean 'wt'"),
+        (["predict", "none.json", "mtcars"], 1, "none.json"),
+        (["fit", "mtcars", MODEL, "--save", "a.md", "--report", "./a.md"], 1, "same file"),
+        (["fit", "mtcars"], 2, "FORMULA"),
+        (["fit", "mtcars", MODEL, "--method", "lad", "--vcov", "HC3"], 2, "for least squares"),
+    ],
+)
+def test_errors_go_to_stderr(run, arguments, code, message):
+    found, text, errors = run(*arguments)
+    assert (found, text) == (code, "")
+    assert message in errors
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet", "out.xlsx"])
+def test_predict_writes_the_input_and_the_predictions(run, output):
+    new = pl.DataFrame({"wt": [2.5, 3, 3.5], "hp": [100, 150, 200], "cyl": [4, 6, 8], "fit": "x"})
+    new.write_csv("new.csv")
+    run("fit", "mtcars", MODEL, "--save", "m.json")
+    assert (
+        run("predict", "m.json", "new.csv", "--interval", "prediction", "--output", output)[0] == 0
+    )
+    written = bh.read(output)
+    assert written.columns == [*new.columns, "fit_predicted", "lower", "upper", "outside_range"]
+    assert_allclose(written["fit_predicted"], [25.26408, 20.89545, 16.52683], rtol=1e-6)
+
+
+def test_an_input_is_never_overwritten(run, cars, tmp_path):
+    cars.write_csv("cars.csv")
+    (tmp_path / "link.csv").symlink_to("cars.csv")
+    run("fit", "cars.csv", MODEL, "--save", "m.json")
+    assert run("fit", "cars.csv", MODEL, "--save", "link.csv")[0] == 1
+    assert run("predict", "m.json", "c*.csv", "--output", "cars.csv")[0] == 1
+    assert pl.read_csv("cars.csv").equals(cars)
+
+
+def test_a_full_disk_leaves_the_earlier_output_whole(tmp_path):
+    (tmp_path / "m.json").write_text("earlier")
+    done = subprocess.run(
+        [*COMMAND, "fit", "mtcars", MODEL, "--save", tmp_path / "m.json"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_write_leaves_the_earlier_output_whole(tmp_path, cars, stop):
+    bh.save(bh.lm("mpg ~ wt", cars), tmp_path / "m.json")
+    pl.select(wt=pl.int_range(30_000_000) % 5).write_parquet(tmp_path / "new.parquet")
+    (tmp_path / "out.csv").write_text("earlier")
+    process = subprocess.Popen(
+        [*COMMAND, "predict", "m.json", "new.parquet", "--output", "out.csv"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not any(p.stat().st_size for p in tmp_path.glob(".*.csv")):
+        time.sleep(0.01)
+    process.send_signal(stop)
+    assert process.communicate()[1] == b""
+    assert process.returncode == (-stop if stop == signal.SIGKILL else 130)
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert stop == signal.SIGKILL or not list(tmp_path.glob(".*"))
