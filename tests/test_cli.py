@@ -50,7 +50,7 @@ def test_json_has_full_precision_and_nulls(run, cars):
         (["fit", "mtcars", MODEL, "--test", "wt = -5", "--test", "hp"], "F test of wt = -5 and hp"),
         (["fit", "mtcars", MODEL, "--cluster", "carb"], "clustered (CR2) by carb"),
         (["fit", "mtcars", MODEL, "--working"], "SSE"),
-        (["fit", "mtcars", MODEL, "--explain"], "associated"),
+        (["fit", "mtcars", MODEL, "--explain"], "variation"),
         (["fit", "mtcars", MODEL, "--method", "mle"], "sigma"),
         (["fit", "mtcars", MODEL, "--method", "lad", "--quantile", "0.75"], "0.75"),
         (["elastic-net", "mtcars", MODEL, "--alpha", "0.3", "--folds", "4"], "lambda_1se"),

@@ -1,7 +1,7 @@
 """`describe`: what each column of a table holds, and how the numeric ones are correlated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Description(Result):
     levels: dict[str, pl.DataFrame]  # `level, count` of each text column, commonest first
     values: Mapping[str, Array]  # the numeric columns; of a stream, a sample of their rows
     inputs: tuple[str, ...]
+    source: Source  # keeps `values` from changing
 
     def sections(self) -> list[Section]:
         numeric, labelled = [], []
@@ -113,8 +114,8 @@ def describe(data: Any) -> Description:
     source = table.source({name: name for name in table.names})
     notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
     head = {name: _typed(column, notes) for name, column in source.head().items()}
-    if source.height is not None:
-        source = Memory(head, source.height)
+    if isinstance(source, Memory):
+        source = replace(source, columns=head)
     kinds = {name: kind_of(column) or "other" for name, column in head.items()}
     numeric = [name for name, kind in kinds.items() if kind in (NUMBER, DATE)]
     others = [name for name, kind in kinds.items() if kind not in (NUMBER, DATE)]
@@ -155,6 +156,7 @@ def describe(data: Any) -> Description:
         correlations=frame({corner: numeric} | dict(zip(numeric, pairs.correlations()))),
         levels=levels,
         values=values,
+        source=source,
         inputs=table.origin.paths if table.origin else (),
     )
 

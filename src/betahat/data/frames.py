@@ -1,5 +1,6 @@
 """Columns from Polars, pandas, Arrow, dicts and arrays, safe from the user's later changes."""
 
+import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,14 +13,20 @@ from betahat.errors import BetahatError, listing, suggestion
 Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
 
 
-def columns_of(data: Any) -> tuple[Sequence[str], Callable[[str], Column]]:
+def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callable[[str], Column]]:
     """A table's column names, and a function that fetches one column."""
     if isinstance(data, pl.DataFrame):
         return data.columns, data.get_column
     if isinstance(data, Mapping):
         return _by_name(list(data), lambda key: as_column(data[key], str(key)))
     if _library(data) == "pandas" and hasattr(data, "columns"):
-        return _by_name(list(data.columns), lambda key: as_column(data[key], str(key)))
+
+        def fetch(key: Any) -> Column:
+            series = data[key]
+            shared = guarded and _plain_numbers(series)
+            return series.values if shared else as_column(series, str(key))
+
+        return _by_name(list(data.columns), fetch)
     if _library(data) == "pyarrow" and hasattr(data, "column_names"):
         return _by_name(data.column_names, lambda key: as_column(data[key], key))
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -81,10 +88,16 @@ def as_column(values: Any, name: str) -> Column:
         raise BetahatError(f"'{name}' cannot be used as a column: {error}") from None
 
 
-class _Shared(np.ndarray):
-    """A view of a pandas column. While `owner` lives, pandas copies before it writes."""
+def guard(data: Any) -> Any:
+    """For a pandas 3 table, a second reference: while it lives, pandas copies before it writes,
+    so the table's numbers can be used where they are. None for any other."""
+    if _library(data) == "pandas" and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3:
+        return data.copy(deep=False)
+    return None
 
-    owner: Any
+
+def _plain_numbers(series: Any) -> bool:
+    return isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu"
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -95,11 +108,6 @@ def _from_pandas(series: Any, name: str) -> Column:
         levels = pl.Series(name, [str(level) for level in dtype.categories], pl.String)
         codes = pl.Series(series.array.codes).replace(-1, None)
         return levels.cast(pl.Enum(levels)).gather(codes)
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and int(pd.__version__[0]) >= 3:
-        owner = series.copy(deep=False)
-        view = owner.values.view(_Shared)
-        view.owner = owner
-        return view.view(np.ndarray)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return as_column(series.to_numpy(), name)
     if isinstance(series.array, pd.arrays.ArrowExtensionArray):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from betahat.data.frames import Column, as_column, columns_of
+from betahat.data.frames import Column, as_column, columns_of, guard
 from betahat.data.read import Origin, scan, unreadable
 from betahat.errors import BetahatError, count
 from betahat.numerics.parallel import in_threads, merged
@@ -75,6 +75,7 @@ class Memory(Source):
     columns: Mapping[str, Column]
     height: int
     start: int = 0
+    guard: Any = None  # keeps the columns from changing
 
     def select(self, names: Sequence[str]) -> "Memory":
         return replace(self, columns={name: self.columns[name] for name in names})
@@ -127,10 +128,11 @@ class Table:
     """Any data that a user may give, before its columns are chosen."""
 
     def __init__(self, data: Any) -> None:
-        self.data = scan(data) if isinstance(data, str | os.PathLike) else data
+        self.data: Any = scan(data) if isinstance(data, str | os.PathLike) else data
         self.origin: Origin | None = getattr(self.data, "__dict__", {}).get("betahat_origin")
         self.on_cluster = hasattr(type(self.data), "map_partitions")
         self.names: Sequence[str]
+        self.guard = self.data.guard if isinstance(self.data, Memory) else None
         if isinstance(self.data, pl.LazyFrame):
             try:
                 self.names = self.data.collect_schema().names()
@@ -141,7 +143,8 @@ class Table:
         elif isinstance(self.data, Memory):
             self.names, self.fetch = list(self.data.columns), self.data.columns.__getitem__
         else:
-            self.names, self.fetch = columns_of(self.data)
+            self.guard = guard(self.data)
+            self.names, self.fetch = columns_of(self.data, self.guard is not None)
 
     def source(self, columns: Mapping[str, str], extra: Mapping[str, Any] = {}) -> Source:
         """`columns` maps the name wanted to the table's own. `extra` holds columns given apart."""
@@ -161,4 +164,4 @@ class Table:
             sizes = ", but ".join(f"'{name}' has {count(n, 'row')}" for n, name in heights.items())
             raise BetahatError(f"The columns must be equally long: {sizes}.")
         start = self.data.start if isinstance(self.data, Memory) else 0
-        return Memory(chosen, min(heights, default=0), start)
+        return Memory(chosen, min(heights, default=0), start, self.guard)
