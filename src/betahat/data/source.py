@@ -149,6 +149,8 @@ class Table:
     def source(self, columns: Mapping[str, str], extra: Mapping[str, Any] = {}) -> Source:
         """`columns` maps the name wanted to the table's own. `extra` holds columns given apart."""
         wanted = columns or {name: name for name in self.names[:1]}  # any column counts the rows
+        if isinstance(self.data, Source) and self.data.height is None:  # a fit's own columns
+            return self.data.select(list(wanted))
         if isinstance(self.data, pl.LazyFrame) or self.on_cluster:
             if extra:
                 raise BetahatError(f"With data that is not in memory, {min(extra)} must be a name.")
