@@ -12,7 +12,16 @@ from betahat.analysis.check import OK, Checks, check
 from betahat.analysis.effects import estimates
 from betahat.analysis.readings import Input, Inputs
 from betahat.analysis.sample import RowSample
-from betahat.analysis.wording import Response, chance, day, plain, rounded, share, with_interval
+from betahat.analysis.wording import (
+    Response,
+    chance,
+    day,
+    plain,
+    rounded,
+    share,
+    term_name,
+    with_interval,
+)
 from betahat.data.kinds import DATE
 from betahat.display import Heading, Result, Section, note_sections
 from betahat.errors import BetahatError, count, listing
@@ -220,7 +229,7 @@ class _Reader:
         parts = []
         for name, value in zip(design.names, self.known[:, 0].tolist()):
             if value and value == value:
-                shown = plain(design.nodes[name]) if name in design.kinds else name
+                shown = term_name(self.fit, name)
                 size = rounded(abs(value), min(4 + int(math.log10(far)), 15))
                 parts.append(
                     f"{'−' if value < 0 else '+'} {size}" + f" × {shown}" * (name != INTERCEPT)

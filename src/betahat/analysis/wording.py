@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from betahat.data.kinds import DATE, LOGICAL
 from betahat.formula.design import Design
 from betahat.formula.functions import arguments, check
 from betahat.formula.levels import Levels
 from betahat.formula.syntax import Node
+from betahat.models.fit import Fit
 from betahat.models.residuals import logarithm
 
 
@@ -44,6 +46,12 @@ def plain(node: Node) -> str:
     if (node.kind, node.text) == ("call", "I"):
         return plain(node.args[0])
     return node.text if node.kind == "name" else node.label
+
+
+def term_name(fit: Any, name: str) -> str:
+    """A coefficient's name; that of a plain column has no backticks."""
+    node = fit.design.nodes.get(name) if isinstance(fit, Fit) else None
+    return node.text if node and node.kind == "name" else name
 
 
 def day(value: float) -> str:

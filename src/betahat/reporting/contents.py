@@ -1,0 +1,138 @@
+"""What the formats share: the request, and the table of models side by side."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from betahat.analysis.describe import Description
+from betahat.analysis.wording import plain, term_name
+from betahat.display import Section, Table, number, stars
+from betahat.errors import BetahatError, listing
+from betahat.models.fit import Fit
+from betahat.models.likelihood import Likelihood
+from betahat.models.penalised_fit import PenalisedFit
+
+HEADERS = {
+    "term": "Term",
+    "estimate": "Estimate",
+    "std_error": "Std. error",
+    "statistic": "Statistic",
+    "p_value": "p-value",
+    "conf_low": "Lower",
+    "conf_high": "Upper",
+    "model": "Model",
+    "method": "Method",
+    "nobs": "N",
+    "r_squared": "R²",
+    "adj_r_squared": "Adjusted R²",
+    "sigma": "Residual std. error",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "loo_rmse": "Leave-one-out RMSE",
+    "lambda": "Lambda",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+_FOOTER = ("r_squared", "adj_r_squared", "sigma", "rmse", "lambda", "aic")
+
+
+class Request(NamedTuple):
+    """Either `fits` or `description` is what to report."""
+
+    fits: list[Any]
+    description: Description | None
+    level: float
+    all_rows: bool
+
+
+def fits_in(thing: Any, wanted: str) -> list[Any]:
+    fits = list(thing) if isinstance(thing, list | tuple) else [thing]
+    for fit in fits or [thing]:
+        if not isinstance(fit, Fit | Likelihood):
+            raise BetahatError(f"{wanted}, not {type(fit).__name__ if fits else 'an empty list'}.")
+    return fits
+
+
+def has_estimates(fit: Any) -> bool:
+    """All but a penalised path on which no lambda was chosen."""
+    return not isinstance(fit, PenalisedFit) or fit.cv is not None or len(fit.lambdas) == 1
+
+
+def coefficients(fit: Any, level: float) -> pl.DataFrame:
+    """Of a penalised fit, those that are not zero."""
+    if not isinstance(fit, PenalisedFit):
+        return fit.tidy(level)
+    if not has_estimates(fit):
+        raise BetahatError(
+            "With folds=None no lambda is chosen, so there is no one set of coefficients to "
+            "show. Fit again with folds, or with one lambda."
+        )
+    return fit.tidy().filter(pl.col("estimate") != 0)
+
+
+def name_of(fit: Any) -> str:
+    if not isinstance(fit, Fit):
+        return "A likelihood, by maximum likelihood"
+    weights = f", weighted by {fit.design.weights}" if fit.design.weights else ""
+    return f"{fit.formula}, by {fit.method.lower()}{weights}"
+
+
+def errors_of(fit: Any) -> str:
+    if isinstance(fit, PenalisedFit):
+        return "A penalised fit has no standard errors; coefficients of zero are left out."
+    return f"Standard errors: {fit.covariance.label if isinstance(fit, Fit) else 'observed information'}."
+
+
+def remarks(fit: Any) -> list[str]:
+    """What a reader of its coefficients must know."""
+    said = [errors_of(fit)]
+    if isinstance(fit, Fit):
+        design = fit.design
+        based = {v for term in design.terms for v in term.variables if v not in term.full}
+        levels = [
+            f"{plain(design.nodes[label])} = {levels.names[0]}"
+            for label, levels in design.levels.items()
+            if label in based
+        ]
+        said += [f"Reference levels: {listing(levels, len(levels))}."] * bool(levels)
+        said += ["There is no intercept, so any R² is uncentred."] * (not design.intercept)
+    return [*said, *fit.notes]
+
+
+def side_by_side(fits: Sequence[Any], level: float) -> list[Section]:
+    """A blank row parts the coefficients from the statistics of each fit."""
+    cells: dict[str, list[tuple[str, str]]] = {}
+    for j, fit in enumerate(fits):
+        for row in coefficients(fit, level).iter_rows(named=True):
+            estimate, error = row["estimate"], row.get("std_error")
+            cells.setdefault(term_name(fit, row["term"]), [("", "")] * len(fits))[j] = (
+                "aliased"
+                if estimate is None
+                else number(estimate) + stars(row.get("p_value")).strip("."),
+                "" if error is None else f"({number(error)})",
+            )
+    rows = []
+    for name, pairs in cells.items():
+        estimates, errors = zip(*pairs)
+        rows += [[name, *estimates], *[["", *errors]] * any(errors)]
+    glances = [fit.glance().row(0, named=True) for fit in fits]
+    rows += [
+        [""] * (len(fits) + 1),
+        ["N", *(f"{g['nobs']:,}" if g["nobs"] else "" for g in glances)],
+    ]
+    for key in _FOOTER:
+        if any(shown := ["" if g.get(key) is None else number(g[key]) for g in glances]):
+            rows.append([HEADERS[key], *shown])
+    names = [f"({j})" for j in range(1, len(fits) + 1)]
+    each = [remarks(fit) for fit in fits]
+    common = [text for text in each[0] if all(text in other for other in each)]
+    return [
+        Table(["", *names], rows),
+        *(
+            " ".join([name, f"{name_of(fit)}.", *(text for text in said if text not in common)])
+            for name, fit, said in zip(names, fits, each)
+        ),
+        *common,
+        "Standard errors are in parentheses. *** p < 0.001, ** p < 0.01, * p < 0.05.",
+    ]
