@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -205,5 +206,5 @@ def _sketch(fit: LinearFit, size: int) -> Array:
             parts.append(block.group_sums((keys % np.uint64(size)).astype(int), size, factors))
         return np.concatenate(parts)
 
-    total = fit.require_rows("anova()").fold(sums, np.add)
+    total = fit.require_rows("anova()").fold(sums, add)
     return np.column_stack([total @ solution.widened(solution.inverse), total[:, -1]])

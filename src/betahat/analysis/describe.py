@@ -196,7 +196,7 @@ def _summarise(
                 batch.height,
                 Pairwise.of(x),
                 np.array([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
-                infinite.any(axis=1),
+                infinite.sum(axis=1),
                 Sample.of(batch.start + np.arange(batch.height), x.T, SAMPLE_ROWS)
                 if sampled
                 else None,

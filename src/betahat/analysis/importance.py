@@ -11,6 +11,7 @@ from betahat.formula.design import Term
 from betahat.models.fit import frame
 from betahat.models.linear import LinearFit
 from betahat.numerics.block import Array
+from betahat.numerics.root import triangle
 from betahat.numerics.solution import solve
 
 
@@ -47,7 +48,7 @@ def inflation(fit: LinearFit, ignored: Sequence[Sequence[Term]]) -> tuple[Array,
 
 
 def _pivots(matrix: Array) -> Array:
-    return abs(np.diagonal(np.linalg.qr(matrix, mode="r")))
+    return abs(triangle(matrix).diagonal())
 
 
 def importance(fit: Any) -> Result:

@@ -30,7 +30,7 @@ def run(options: Namespace) -> None:
     with ExitStack() as stack:
         reading = _given(options, *READ_OPTIONS)
         if options.data in CREDITS and not os.path.isfile(options.data):
-            data = bh.dataset(options.data)
+            data: Any = bh.dataset(options.data)
         elif getattr(options, "scheduler", None):
             from betahat.data.cluster import connected, read_on_cluster
 
@@ -55,7 +55,7 @@ def _fitted(options: Namespace, formula: str, data: Any) -> Any:
 
 def _fit(options: Namespace, data: Any) -> None:
     fit = _fitted(options, options.formula, data)
-    questions = {
+    questions: dict[str, Any] = {
         "anova": lambda: bh.anova(fit, type=options.anova),
         "test": lambda: bh.hypothesis(fit, *options.test),
         "check": lambda: bh.check(fit),

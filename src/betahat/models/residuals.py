@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -88,7 +89,7 @@ def row_table(rows: Rows, solution: Solution, names: Sequence[str]) -> pl.DataFr
         statistics = RowStatistics(solution, chunk)
         return [frame({name: getattr(statistics, name) for name in ("row", *names)})]
 
-    return pl.concat(rows.fold(table, list.__add__), rechunk=False)
+    return pl.concat(rows.fold(table, add), rechunk=False)
 
 
 def logarithm(design: Design) -> tuple[float, float] | None:

@@ -130,7 +130,8 @@ def _clustered(
         whitened = [way.settled()[1] @ solution.widened(solution.inverse) for way in ways]
         counts = [len(sums) for sums in whitened][: len(names)]
         _require_two(names, counts)
-        meat = sum(sign * len(s) / (len(s) - 1) * s.T @ s for sign, s in zip((1, 1, -1), whitened))
+        meats = [len(s) / (len(s) - 1) * s.T @ s for s in whitened]
+        meat = meats[0] + meats[1] - meats[2] if len(names) == 2 else meats[0]
         meat *= (n - 1) / (n - rank)
         if len(names) == 2 and np.linalg.eigvalsh(meat)[0] < -1e-12 * meat.trace():
             meat = _without_negatives(meat, solution)

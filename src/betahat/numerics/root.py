@@ -47,9 +47,14 @@ class Root:
         return cls(center, matrix, spread, size, moments.count, moments.weight)
 
 
-def invert(triangle: Array) -> Array:
+def triangle(matrix: Array) -> Array:
+    """The R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def invert(upper: Array) -> Array:
     """The inverse of an upper triangle."""
-    return lapack.dtrtri(triangle)[0] if len(triangle) else triangle
+    return lapack.dtrtri(upper)[0] if len(upper) else upper
 
 
 def _factor(moments: Moments, measure: Measure, tolerance: float) -> Array:

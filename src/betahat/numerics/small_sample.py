@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.block import Array
+from betahat.numerics.root import triangle
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class ClusterRows:
         for size in np.unique(sizes):
             stack = rows[order[starts[sizes == size, None] + np.arange(size)]]
             if size > rows.shape[1]:
-                stack = np.linalg.qr(stack, mode="r")
+                stack = triangle(stack)
             stacks.setdefault(stack.shape[1], []).append((names[sizes == size], stack))
         return [tuple(map(np.concatenate, zip(*same))) for same in stacks.values()]  # type: ignore[misc]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.block import Array, Block, Projection
-from betahat.numerics.root import EPSILON, Root, invert
+from betahat.numerics.root import EPSILON, Root, invert, triangle
 
 ALIASED = 1e-9  # a column with less than this share of its spread left is dependent
 FRAGILE = 1e-6  # and with less than this it is kept, with a note
@@ -56,7 +56,7 @@ class Solution:
 
     def undetermined(self, centred: Block) -> Array:
         """The rows whose prediction would depend on which columns were aliased."""
-        return (abs(centred.times(self.nulls)) > self.slack).any(axis=1)
+        return (abs(centred.times(self.nulls)) > self.slack).sum(axis=1) > 0
 
     def whitened_coefficients(self) -> Array:
         """A whitened contrast for each estimate."""
@@ -101,7 +101,7 @@ def triangulate(root: Root, columns: Array, noise: Array) -> tuple[Array, Array,
     floor, noise = ALIASED * root.spread[columns], noise[columns]
     count = len(columns)
     if (columns != np.arange(count)).any():
-        work = np.linalg.qr(work, mode="r")
+        work = triangle(work)
     chosen = abs(work.diagonal()[:count]) > floor
     if count <= root.count and chosen.all():
         inverse = invert(work[:count, :count])
