@@ -142,6 +142,8 @@ class Table:
             self.names = [str(name) for name in self.data.columns]
         elif isinstance(self.data, Memory):
             self.names, self.fetch = list(self.data.columns), self.data.columns.__getitem__
+        elif isinstance(self.data, Source):
+            self.names = list(self.data.head())
         else:
             self.guard = guard(self.data)
             self.names, self.fetch = columns_of(self.data, self.guard is not None)
