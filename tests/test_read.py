@@ -107,6 +107,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(saved, content, note):
         ("x,y\n", {}, {"x": [], "y": []}),
         ("x^2,y\n1,2\n", {}, {"x^2": [1], "y": [2]}),
         ('"a\n(kg)",^b$\n1, c\n', {}, {"a (kg)": [1], "^b$_": ["c"]}),
+        ("g,y\n,kg\na,1\nb,2\n", {}, {"g": ["a", "b"], "y": [1, 2]}),
+        ("g,y\nc,kg\na,1\nb,2\n", {}, {"g": ["c", "a", "b"], "y": ["kg", "1", "2"]}),
         ("#,y\n1,2\n2,5\n", {}, {"#": [1, 2], "y": [2, 5]}),
         ("x,y\n1,2\nNA,NA\n3,4\n", {}, {"x": [1, None, 3], "y": [2, None, 4]}),
         ("x,y\nNA,?\n3,4\n", {}, {"x": [None, 3], "y": [None, 4]}),

@@ -104,7 +104,7 @@ def typed(body: Body) -> tuple[pl.DataFrame, dict[str, str]]:
                 column, note = as_labels(column, body.spelling), ""
             if note:
                 notes[column.name] = f"{notes.get(column.name, '')} {note}".strip()
-        columns.append(column)
+        columns.append(column if column.count() else column.cast(pl.Float64))
     return pl.DataFrame(columns), notes
 
 

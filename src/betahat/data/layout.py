@@ -152,7 +152,9 @@ def _is_headerless(grid: Rows, numeric: list[int]) -> bool:
 def _is_units(row: list[str], numeric: list[int]) -> bool:
     cells = [row[j] for j in numeric if row[j]]
     numberless = not any(re.match(r"\W*\d", cell) or is_value(cell) for cell in cells)
-    return len(cells) > 1 and numberless and any(map(is_word, cells))
+    # One word beside a filled label is a stray cell in a row of data.
+    alone = len(row) > 1 and sum(map(bool, row)) == 1
+    return (len(cells) > 1 or alone) and numberless and any(map(is_word, cells))
 
 
 def _are_row_names(body: Rows, column: int) -> bool:

@@ -102,7 +102,7 @@ def _roomy_type(column: pl.Series) -> pl.DataType:
     """A type with room for what may come later: decimals after whole numbers, times after dates."""
     if column.dtype == pl.Int64 and (column.abs() > 2**52).any():
         return column.dtype  # identifiers that a double would round
-    if column.dtype.is_numeric() or column.count() == 0:
+    if column.dtype.is_numeric():
         return pl.Float64()
     return pl.Datetime("us") if column.dtype == pl.Date else column.dtype
 
