@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from betahat.numerics.block import Array
+
 DEPENDENT = 1e-10  # a pivot this small marks a column that the active ones already span
 LEAST_PIVOT = 1e-13
 BLOCK = 32  # columns admitted, and factored, at a time
@@ -25,13 +27,13 @@ _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc",
 class State(NamedTuple):
     """What one lambda hands to the next. All but the first three are indexed by column."""
 
-    counts: np.ndarray  # indexed by SIZE, FACTORED, FORCED, WASTED and STEPS
-    order: np.ndarray  # the active columns, in the factor's order
-    factor: np.ndarray  # lower triangular: of the active block of G + diag(added)
-    added: np.ndarray
-    coef: np.ndarray
-    sign: np.ndarray  # 0 for an inactive column
-    gradient: np.ndarray  # c - Gb
+    counts: Array  # indexed by SIZE, FACTORED, FORCED, WASTED and STEPS
+    order: Array  # the active columns, in the factor's order
+    factor: Array  # lower triangular: of the active block of G + diag(added)
+    added: Array
+    coef: Array
+    sign: Array  # 0 for an inactive column
+    gradient: Array  # c - Gb
 
     @classmethod
     def empty(cls, room: int) -> "State":
@@ -41,14 +43,14 @@ class State(NamedTuple):
 
 @_kernel
 def solve(
-    gram: np.ndarray,
-    cross: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    lambdas: np.ndarray,
+    gram: Array,
+    cross: Array,
+    l1: Array,
+    l2: Array,
+    lambdas: Array,
     accuracy: float,
     s: State,
-    out: np.ndarray,
+    out: Array,
 ) -> int:
     """Fill rows of `out` for a moment's work; return how many. Call again for the rest.
 
@@ -92,7 +94,7 @@ def solve(
 
 
 @_kernel
-def _descend(l1: np.ndarray, l2: np.ndarray, lam: float, s: State, tolerance: float) -> int:
+def _descend(l1: Array, l2: Array, lam: float, s: State, tolerance: float) -> int:
     """Step towards the optimum of the active columns, dropping those that reach zero."""
     counts, order, coef = s.counts, s.order, s.coef
     step = np.empty(counts[SIZE])
@@ -130,7 +132,7 @@ def _descend(l1: np.ndarray, l2: np.ndarray, lam: float, s: State, tolerance: fl
 
 
 @_kernel
-def _admit(slack: np.ndarray, tolerance: float, s: State) -> int:
+def _admit(slack: Array, tolerance: float, s: State) -> int:
     """Activate the worst violators, in column order so that the first of two copies wins."""
     while True:
         found, worst = 0, 0.0
@@ -150,7 +152,7 @@ def _admit(slack: np.ndarray, tolerance: float, s: State) -> int:
 
 
 @_kernel
-def _extend(gram: np.ndarray, l2: np.ndarray, lam: float, s: State) -> None:
+def _extend(gram: Array, l2: Array, lam: float, s: State) -> None:
     """Factor the next block of active columns.
 
     A newcomer that the others span is turned away, unless it is the first of its round. Then its
@@ -205,7 +207,7 @@ def _drop(place: int, s: State) -> None:
 
 
 @_kernel
-def _substitute(factor: np.ndarray, x: np.ndarray, size: int) -> None:
+def _substitute(factor: Array, x: Array, size: int) -> None:
     """Solve LL'x = x in place."""
     places = np.arange(size)
     for a in range(0, size, 4):
@@ -225,7 +227,7 @@ def _substitute(factor: np.ndarray, x: np.ndarray, size: int) -> None:
 
 
 @_kernel
-def _dot(x: np.ndarray, matrix: np.ndarray, row: int, size: int) -> float:
+def _dot(x: Array, matrix: Array, row: int, size: int) -> float:
     total = 0.0
     for i in range(size):
         total += x[i] * matrix[row, i]
@@ -234,7 +236,7 @@ def _dot(x: np.ndarray, matrix: np.ndarray, row: int, size: int) -> float:
 
 @_kernel
 def _dots(
-    x: np.ndarray, matrix: np.ndarray, first: int, stop: int, size: int
+    x: Array, matrix: Array, first: int, stop: int, size: int
 ) -> tuple[float, float, float, float]:
     """The start of x times four rows from `first`. Rows from `stop` on give nothing of use."""
     b, c, d = min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
@@ -248,9 +250,7 @@ def _dots(
 
 
 @_kernel
-def _subtract(
-    x: np.ndarray, times: np.ndarray, matrix: np.ndarray, rows: np.ndarray, size: int
-) -> None:
+def _subtract(x: Array, times: Array, matrix: Array, rows: Array, size: int) -> None:
     """Take from the start of x each of up to four `rows` of the matrix, by its entry in `times`."""
     n = len(rows)
     a, b, c, d = rows[0], rows[min(1, n - 1)], rows[min(2, n - 1)], rows[n - 1]

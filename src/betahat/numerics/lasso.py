@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betahat.errors import BetahatError
 from betahat.numerics import active_set
+from betahat.numerics.block import Array
+from betahat.numerics.descent import Descent
 from betahat.numerics.training import ALL, MatrixProblem, Problem, Steps
 
 MOST_STEPS = 5000  # of the exact solver, at one lambda
-MOST_ITERATIONS = 100_000  # of the iterative solver, at one lambda
 TOLERANCE = 1e-12  # of the optimality conditions, on unit-variance columns and response
+ROOM = 5000  # past so many columns, or fewer on sparse or short data, descent is the quicker
 BATCH, STRIDE = 12, 0.55  # one check covers this many lambdas, or a fall by this factor
 
 
-def lasso_path(problem: Problem, lambdas: np.ndarray) -> Steps:
+def lasso_path(problem: Problem, lambdas: Array) -> Steps:
     """Solve at each of the falling `lambdas`."""
     if isinstance(problem, MatrixProblem):
         yield from _screened(problem, lambdas)
@@ -23,12 +24,11 @@ def lasso_path(problem: Problem, lambdas: np.ndarray) -> Steps:
         yield from ((solver.columns, coef) for coef in solver.solve(lambdas))
 
 
-def _screened(problem: MatrixProblem, lambdas: np.ndarray) -> Steps:
+def _screened(problem: MatrixProblem, lambdas: Array) -> Steps:
     """Solve a batch of lambdas on the likely columns; one product then checks all the others."""
     data, l1, rows = problem.data, problem.l1, len(problem.y)
-    # Past this many columns, iterating on the data costs less than a Cholesky factor.
-    room = min(len(l1), np.clip(4 * rows, 1000, 5000) if data.dense else 1500)
-    solver: _Exact | _Iterative = _Exact(problem, np.empty((room, room)), np.empty(0, int))
+    room = min(len(l1), min(max(4 * rows, 1000), ROOM) if data.dense else ROOM // 5)
+    solver: _Exact | Descent = _Exact(problem, np.empty((room, room)), np.empty(0, int))
     gradient, trend, broken = problem.null_gradient(), 0.0, np.zeros(len(l1), bool)
     scale = (l1 + 1e-3 * problem.l2)[problem.penalty.factors > 0]
     top = reached = last = np.max(np.abs(gradient[problem.penalty.factors > 0]) / scale)
@@ -44,7 +44,7 @@ def _screened(problem: MatrixProblem, lambdas: np.ndarray) -> Steps:
         if problem.penalty.alpha:
             new = np.sort(new[np.argsort(-urgency[new])[: 300 + len(solver.columns) // 2]])
         if isinstance(solver, _Exact) and len(solver.columns) + len(new) > room:
-            solver = _Iterative(problem, solver.columns, solver.state.coef[: len(solver.columns)])
+            solver = Descent(problem, solver.columns, solver.state.coef[: len(solver.columns)])
         solver.add(new)
         parts = []
         for part in solver.solve(batch):
@@ -68,16 +68,16 @@ def _screened(problem: MatrixProblem, lambdas: np.ndarray) -> Steps:
 class _Exact:
     """The active-set method on `columns`, whose Gram matrix is the top left of `gram`."""
 
-    def __init__(self, problem: Problem, gram: np.ndarray, columns: np.ndarray) -> None:
+    def __init__(self, problem: Problem, gram: Array, columns: Array) -> None:
         self.problem, self.gram, self.columns = problem, np.ascontiguousarray(gram), columns
         self.state, self.last = active_set.State.empty(len(gram)), np.inf
 
-    def add(self, new: np.ndarray) -> None:
+    def add(self, new: Array) -> None:
         old, self.columns = len(self.columns), np.append(self.columns, new)
         block, size = self.problem.gram(new, self.columns), len(self.columns)
         self.gram[old:size, :size], self.gram[:size, old:size] = block, block.T
 
-    def solve(self, lambdas: np.ndarray) -> Iterator[np.ndarray]:
+    def solve(self, lambdas: Array) -> Iterator[Array]:
         problem, columns, counts = self.problem, self.columns, self.state.counts
         terms = problem.cross[columns], problem.l1[columns], problem.l2[columns]
         accuracy = TOLERANCE if problem.fold is None else 1e-10  # a fold gives only its test error
@@ -90,60 +90,6 @@ class _Exact:
                 self.gram, *terms, lambdas[: len(out)], accuracy, self.state, out
             )
             if counts[active_set.STEPS] > MOST_STEPS:
-                raise _unconverged(lambdas[done] * problem.y_scale)
+                raise problem.unconverged(lambdas[done])
             yield out[:done]
             lambdas = lambdas[done:]
-
-
-class _Iterative:
-    """Accelerated proximal gradient with restarts (O'Donoghue and Candès 2015), on the data."""
-
-    def __init__(self, problem: MatrixProblem, columns: np.ndarray, coef: np.ndarray) -> None:
-        self.problem, self.columns, self.coef, self.curvature = problem, columns, coef, 1.0
-
-    def add(self, new: np.ndarray) -> None:
-        self.columns = np.append(self.columns, new)
-        self.coef = np.append(self.coef, np.zeros(len(new)))
-
-    def solve(self, lambdas: np.ndarray) -> Iterator[np.ndarray]:
-        problem, columns = self.problem, self.columns
-        block, l1, l2 = problem.data.z[columns], problem.l1[columns], problem.l2[columns]
-        tolerance = 1e-10 if problem.fold is None else 1e-7
-        for lam in lambdas:
-            coef = point = self.coef
-            fitted = at_point = problem.fitted(coef, columns, block)
-            run = 0
-            for iteration in range(MOST_ITERATIONS):
-                if iteration % 10 == 0:
-                    yield np.empty((0, len(columns)))
-                gradient = problem.products(
-                    (problem.y - at_point) * problem.weights, columns, block
-                )
-                while True:
-                    pulled = self.curvature * point + gradient
-                    new = (pulled - pulled.clip(-lam * l1, lam * l1)) / (self.curvature + lam * l2)
-                    move, new_fitted = new - point, problem.fitted(new, columns, block)
-                    bend = (new_fitted - at_point) ** 2 @ problem.weights
-                    if not bend > self.curvature * (move @ move) + 1e-26:
-                        break
-                    self.curvature *= 1.3
-                if self.curvature * np.abs(move).max() < tolerance:
-                    break
-                run = run + 1 if move @ (new - coef) > 0 else 0
-                push = run / (run + 3)
-                point, at_point = (
-                    new + push * (new - coef),
-                    new_fitted + push * (new_fitted - fitted),
-                )
-                coef, fitted = new, new_fitted
-            else:
-                raise _unconverged(lam * problem.y_scale)
-            self.coef = new
-            yield new[None]
-
-
-def _unconverged(lam: float) -> BetahatError:
-    return BetahatError(
-        f"The fit did not converge at lambda = {lam:.6g}, where the columns are too nearly "
-        "collinear. Give larger values in lambdas, or a smaller alpha."
-    )

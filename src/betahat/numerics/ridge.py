@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from betahat.errors import BetahatError
+from betahat.numerics.block import Array
 from betahat.numerics.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
 
 LARGEST = 5000  # the largest matrix worth decomposing
@@ -36,7 +37,7 @@ class ColumnRidge:
         self.gram = problem.gram(ALL, ALL)[:-1, :-1]
         self.even = np.ptp(problem.l2) <= 4 * EPSILON * problem.l2[0]
 
-    def bases(self, lambdas: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def bases(self, lambdas: Array) -> Iterator[tuple[Array, Array]]:
         """For each run of lambdas: V, and for each lambda an f with (G + lam l2)⁻¹ = V f V'."""
         gram, l2 = self.gram, self.problem.l2
         if self.even:
@@ -55,7 +56,7 @@ class ColumnRidge:
             yield whiten.T @ vectors, 1 / (1 + (run[:, None] - middle) * values)
             lambdas = lambdas[len(run) :]
 
-    def path(self, lambdas: np.ndarray) -> Steps:
+    def path(self, lambdas: Array) -> Steps:
         cross, l2 = self.problem.cross, self.problem.l2
         for vectors, filters in self.bases(lambdas):
             coef = filters * (cross @ vectors) @ vectors.T
@@ -65,16 +66,16 @@ class ColumnRidge:
                 coef += filters * (left @ vectors) @ vectors.T
             yield self.columns, coef
 
-    def errors(self, lambdas: np.ndarray) -> np.ndarray:
+    def errors(self, lambdas: Array) -> Array:
         return np.concatenate([self.problem.test_error(*step) for step in self.path(lambdas)])
 
-    def leave_one_out(self, lambdas: np.ndarray) -> np.ndarray:
+    def leave_one_out(self, lambdas: Array) -> Array:
         problem, data = self.problem, self.problem.data
         bases, total, cross = list(self.bases(lambdas)), data.fold_weights.sum(), problem.cross
         shift, centre, unit = data.shift, problem.centre, problem.unit
         intercept = problem.penalty.intercept
 
-        def summarise(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def summarise(z: Array, weights: Array) -> Array:
             z = (z - shift - centre) * unit
             x, shares, sums = z[:, :-1], weights / total, []
             for vectors, filters in bases:
@@ -108,7 +109,7 @@ class RowRidge:
         self.values, self.vectors = np.maximum(values, 0), rest @ vectors
         self.y = problem.y[train] * root
 
-    def _kernel(self) -> np.ndarray:
+    def _kernel(self) -> Array:
         problem, z, scale = self.problem, self.problem.data.z, np.sqrt(self.inverse)
         if problem.data.dense:
             kernel = np.zeros((z.shape[1], z.shape[1]))
@@ -122,14 +123,14 @@ class RowRidge:
         middle = block.T @ centre - centre @ centre / 2
         return (block.T @ block).toarray() - middle - middle[:, None]
 
-    def _dual(self, lambdas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _dual(self, lambdas: Array) -> tuple[Array, Array]:
         """A multiplier for each training row, and the fixed columns' coefficients."""
         self._require_digits(lambdas)
         dual = _filters(self.values, lambdas) * (self.y @ self.vectors) @ self.vectors.T
         left = self.y - dual @ self.kernel[:, self.train] * self.root
         return dual, np.linalg.solve(self.r, (left @ self.q).T).T
 
-    def _require_digits(self, lambdas: np.ndarray) -> None:
+    def _require_digits(self, lambdas: Array) -> None:
         penalties = self.problem.l2[self.problem.l2 > 0]
         least = self.values.min(initial=np.inf) + lambdas[-1]
         if penalties.max() > 1e6 * penalties.min() and self.noise > 1e-5 * least:
@@ -138,7 +139,7 @@ class RowRidge:
                 "many columns. Use standardize=True, or put the largest columns in other units."
             )
 
-    def path(self, lambdas: np.ndarray) -> Steps:
+    def path(self, lambdas: Array) -> Steps:
         problem, (dual, fixed) = self.problem, self._dual(lambdas)
         spread = np.zeros((len(lambdas), len(self.train)))
         spread[:, self.train] = dual * self.root
@@ -146,11 +147,11 @@ class RowRidge:
         coef[:, problem.free] = fixed[:, : len(problem.free)]
         yield self.columns, coef
 
-    def errors(self, lambdas: np.ndarray) -> np.ndarray:
+    def errors(self, lambdas: Array) -> Array:
         (dual, fixed), test = self._dual(lambdas), self.problem.test
         return self.problem.error_of(dual @ self.kernel[:, test] + fixed @ self.fixed[test].T)
 
-    def leave_one_out(self, lambdas: np.ndarray) -> np.ndarray:
+    def leave_one_out(self, lambdas: Array) -> Array:
         self._require_digits(lambdas)
         if (np.vecdot(self.vectors, self.vectors) < 1e-9).any():
             raise _no_closed_form()
@@ -160,14 +161,14 @@ class RowRidge:
         return _power_sums(residuals, self.problem.weights)
 
 
-def _filters(values: np.ndarray, lambdas: np.ndarray) -> np.ndarray:
+def _filters(values: Array, lambdas: Array) -> Array:
     """1 / (value + lambda). A tiny lambda must not magnify an eigenvalue that is only rounding."""
     noise, sums = 32 * EPSILON * values.max(initial=0), values + lambdas[:, None]
     real = (values > noise) | (lambdas[:, None] > 1e5 * noise)
     return np.divide(1, sums, where=real, out=np.zeros(sums.shape))
 
 
-def _power_sums(residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _power_sums(residuals: Array, shares: Array) -> Array:
     """The weighted sums of the squared errors and of their squares."""
     squares = residuals**2
     return np.array([squares @ shares, squares**2 @ shares])

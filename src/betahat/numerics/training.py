@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 
@@ -83,6 +84,12 @@ class Problem:
     def slopes(self, columns: Array, coef: Array) -> Array:
         """Coefficients in the data's own units."""
         return coef * (self.unit[columns] * self.y_scale)
+
+    def unconverged(self, lam: float) -> BetahatError:
+        return BetahatError(
+            f"The fit did not converge at lambda = {lam * self.y_scale:.6g}, where the columns "
+            "are too nearly collinear. Give larger values in lambdas, or a smaller alpha."
+        )
 
 
 class Summaries:
