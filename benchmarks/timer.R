@@ -17,7 +17,7 @@ while (length(line <- readLines(input, 1))) {
   eval(parse(text = job$setup)); code <- parse(text = job$code); times <- c(); invisible(gc())
   cat("ready\n"); flush(stdout()); sink("/dev/null")
   while (sum(times) < 0.7 || (length(times) < 3 && sum(times) < 2.5) || length(times) < 2) {
-    start <- Sys.time(); eval(code); times <- c(times, as.numeric(Sys.time()) - as.numeric(start))
+    began <- Sys.time(); eval(code); times <- c(times, as.numeric(Sys.time()) - as.numeric(began))
     if (times[1] > 10) break
   }
   sink(); cat(min(times), "\n"); flush(stdout())

@@ -96,6 +96,8 @@ def estimates(
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Means(Result):
+    """The result of `means`."""
+
     fit: CoefficientFit
     level: float
     grid_rows: Array = field(repr=False)
