@@ -108,6 +108,14 @@ def test_a_numeric_fit_reads_a_stream_once(table):
     assert sum(seen) == table.height
 
 
+def test_a_file_that_changes_under_a_fit_is_noticed(table, tmp_path):
+    table.write_parquet(path := tmp_path / "data.parquet")
+    fit = bh.lm("y ~ a", pl.scan_parquet(path))
+    table.with_columns(pl.col("a") * 2).write_parquet(path)
+    with pytest.raises(bh.BetahatError):
+        fit.augment()
+
+
 def test_figures_from_a_sample_are_labelled():
     x = np.random.default_rng(2).normal(size=(2, 150_000))
     stream = pl.LazyFrame({"x": x[0], "y": x[1]})

@@ -123,7 +123,7 @@ def _marginal(design: Design, solution: Solution) -> list[Array]:
     by_numbers: dict[frozenset[str], list[Term]] = {}
     for term in [Term(INTERCEPT, (), (), 0, 1)] * design.intercept + list(design.terms):
         by_numbers.setdefault(frozenset(term.variables) - set(design.levels), []).append(term)
-    coefficients, bases = solution.widened(solution.whitened_coefficients()), []
+    coefficients, bases = solution.widened(solution.whitened_coefficients), []
     for term in design.terms:
         family = by_numbers[frozenset(term.variables) - set(design.levels)]
         rows = sum(_share(design, term, o) @ coefficients[o.start : o.stop] for o in family)

@@ -33,7 +33,7 @@ def hypothesis(fit: Any, *restrictions: str, alternative: str = "two-sided") -> 
         fit.require_rows("hypothesis() with CR2 errors")
     equations = np.array([row for text in texts for row in _equations(fit, text)])
     solution, left, right = fit.solution, equations[:, :-1], -equations[:, -1]
-    contrasts, estimates = left @ solution.whitened_coefficients(), left @ solution.estimates
+    contrasts, estimates = left @ solution.whitened_coefficients, left @ solution.estimates
     test = fit.covariance.test(*_independent(contrasts, estimates - right, right))
     single, p, error = len(equations) == 1, test.p_value, np.nan
     if single:

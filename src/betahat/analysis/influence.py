@@ -26,8 +26,8 @@ def influence(fit: Any) -> Result:
     rows, solution = fit.require_rows("influence()"), fit.solution
     require_memory(fit.nobs * (len(solution.kept) + 5), "influence()", "augment() needs less.")
     names = [f"dfbetas_{fit.design.names[j]}" for j in solution.kept]
-    contrasts = solution.whitened_coefficients()
-    contrasts /= np.linalg.norm(contrasts, axis=1, keepdims=True)
+    contrasts = solution.whitened_coefficients
+    contrasts = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
     pulls = solution.widened(solution.inverse @ contrasts.T)
 
     def table(chunk: Chunk) -> list[pl.DataFrame]:

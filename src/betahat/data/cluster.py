@@ -11,7 +11,7 @@ import polars as pl
 
 from betahat.data.frames import Column, as_column
 from betahat.data.kinds import is_string
-from betahat.data.read import Origin, _find_files, read
+from betahat.data.read import Origin, find_files, read
 from betahat.data.source import Batch, Source
 from betahat.errors import BetahatError, import_extra
 from betahat.numerics.parallel import merged
@@ -94,7 +94,7 @@ def read_on_cluster(path: str, options: Mapping[str, Any]) -> Any:
     frames = import_extra("dask.dataframe", "dask")
     if path == "-":
         raise BetahatError("Workers cannot read standard input. Give them files.")
-    files = [abspath(name) for name in _find_files(path)]
+    files = [abspath(name) for name in find_files(path)]
     if all(name.endswith(".parquet") for name in files) and not options:
         frame = frames.read_parquet(files)
     else:

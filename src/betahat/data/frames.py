@@ -3,6 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callabl
             shared = guarded and _plain_numbers(series)
             return series.values if shared else as_column(series, str(key))
 
-        return _by_name(list(data.columns), fetch)
+        return _by_name(data.columns.tolist(), fetch)
     if _library(data) == "pyarrow" and hasattr(data, "column_names"):
         return _by_name(data.column_names, lambda key: as_column(data[key], key))
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -54,7 +55,12 @@ def _by_name(
 
 
 def _library(value: object) -> str:
-    bases = (base.__module__.partition(".")[0] for base in type(value).__mro__)
+    return _library_of(type(value))
+
+
+@cache
+def _library_of(cls: type) -> str:
+    bases = (base.__module__.partition(".")[0] for base in cls.__mro__)
     return next((name for name in bases if name in ("pandas", "pyarrow")), "")
 
 

@@ -96,7 +96,7 @@ def _load(
     separator = _checked_separator(separator)
     spelling = _checked_spelling(encoding, decimal, missing, dates)
     try:
-        names = _find_files(path)
+        names = find_files(path)
         files = {name: _content(name) for name in names}
         kind = _kind(names[0], files[names[0]])
         if (sheet is not None and kind != "workbook") or (
@@ -159,7 +159,7 @@ def _checked_spelling(
     return Spelling(decimal, dates, tuple(str(mark).strip(SPACES) for mark in marks))
 
 
-def _find_files(path: PathLike) -> list[str]:
+def find_files(path: PathLike) -> list[str]:
     if not isinstance(path, str | os.PathLike):
         raise BetahatError(f"A file's path is needed, not {type(path).__name__}.")
     name = os.path.expanduser(path)

@@ -66,7 +66,7 @@ class Source:
     ) -> T | None:
         """One pass: summarise each batch, and merge neighbours in order. None is skipped."""
         if self.height is not None and self.height <= size:
-            return merged(map(summarise, self.batches(size)), merge)
+            return next(map(summarise, self.batches(size)), None)
         return merged(in_threads(summarise, self.batches(size)), merge)
 
 

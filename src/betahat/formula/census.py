@@ -21,6 +21,7 @@ class Census:
     ranges: Array  # the least and the greatest of each of the design's numeric predictors
     level_counts: dict[str, Array]
     log_weight: float
+    checksum: int  # of the response, in any order
 
     @classmethod
     def of(cls, chunk: Chunk, design: Design) -> "Census":
@@ -30,8 +31,15 @@ class Census:
         }
         log_weight = 0.0 if chunk.weights is None else float(np.log(chunk.weights).sum())
         assert chunk.ranges is not None
-        height = chunk.batch.height
-        return cls(height, len(chunk.block), chunk.dropped, chunk.ranges, counts, log_weight)
+        checksum = int(chunk.response.view(np.uint64).sum())
+        sizes = chunk.batch.height, len(chunk.block)
+        return cls(*sizes, chunk.dropped, chunk.ranges, counts, log_weight, checksum)
+
+    def matches(self, other: "Census") -> bool:
+        """Whether a later pass seems to have read the same rows."""
+        pairs = [(n, other.level_counts[label]) for label, n in self.level_counts.items()]
+        same = all(np.array_equal(*pair) for pair in [(self.ranges, other.ranges), *pairs])
+        return same and (self.used, self.checksum) == (other.used, other.checksum)
 
     def merge(self, other: "Census") -> "Census":
         (low, high), (other_low, other_high) = self.ranges, other.ranges
@@ -42,6 +50,7 @@ class Census:
             np.array([np.fmin(low, other_low), np.fmax(high, other_high)]),
             {label: n + other.level_counts[label] for label, n in self.level_counts.items()},
             self.log_weight + other.log_weight,
+            (self.checksum + other.checksum) % 2**64,
         )
 
     def notes(self) -> list[str]:

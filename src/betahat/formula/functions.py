@@ -189,7 +189,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
         case "trimws":
             return x.cast(pl.String).str.strip_chars().str.replace_all(r"\s+", " ")
         case "mean" | "sd":
-            return constants[node.label][0]
+            return np.full(len(x), constants[node.label][0])
         case "scale":
             return (x - constants[node.label][0]) / constants[node.label][1]
         case "poly" | "ns":

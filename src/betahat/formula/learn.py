@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,43 +36,63 @@ _TRUTH = Levels(LOGICAL, (0.0, 1.0))
 
 
 def learn(
-    outline: Outline, source: Source, weights: str | None, from_arrays: bool
+    outline: Outline,
+    source: Source,
+    head: Mapping[str, Column],
+    weights: str | None,
+    from_arrays: bool,
 ) -> tuple[Design, Source, list[str]]:
     """The design, the source with its text parsed where it is in memory, and notes."""
-    response = outline.response
-    nodes = outline.variables | {n.label: n for n in (*outline.offsets, response) if n}
-    head = dict(source.head())
-    wanted = [*outline.columns, *filter(None, [weights])]
-    if texts := [name for name in wanted if is_string(head[name])]:
-        as_values = {weights, *(name for n in nodes.values() for name in _not_as_labels(n))}
-        head |= {name: parsed(head[name]) for name in texts if name in as_values}
+    wanted = dict.fromkeys([*outline.columns, *filter(None, [weights])])
+    kinds = {name: _kind(head[name], name) for name in wanted}
+    if texts := [name for name, kind in kinds.items() if kind == TEXT]:
+        as_values = {weights, *(name for n in outline.nodes.values() for name in _not_as_labels(n))}
+        head = {**head, **{name: parsed(head[name]) for name in texts if name in as_values}}
+        kinds |= {name: _kind(head[name], name) for name in texts}
         if isinstance(source, Memory):
             source = replace(source, columns=head)
-    kinds = {name: _kind(head[name], name) for name in wanted}
+    draft, calls, factors = _draft(outline, tuple(kinds.items()), weights, from_arrays)
+    design = replace(draft, constants={}) if calls else draft
+    notes: list[str] = []
+    while calls := [call for call in calls if call.label not in design.constants]:
+        ready = {c.label: c for c in calls if not any(n in calls for n in list(c.walk())[:-1])}
+        design.constants.update(_constants(list(ready.values()), design, source, notes))
+    if factors:
+        levels = design.levels | _levels(factors, design, source, head, notes)
+        design = design.with_terms(outline.terms, levels)
+    return design, source, notes
+
+
+@lru_cache(maxsize=32)
+def _draft(
+    outline: Outline, columns: tuple[tuple[str, str], ...], weights: str | None, from_arrays: bool
+) -> tuple[Design, list[Node], list[Node]]:
+    """All that follows from the columns' kinds; and the calls and factors that need their values."""
+    kinds, response, nodes = dict(columns), outline.response, outline.nodes
     if weights and kinds[weights] not in (NUMBER, LOGICAL):
         raise BetahatError(f"The weights must be numbers, but '{weights}' holds {kinds[weights]}.")
     try:
         found = {label: check(node, kinds) for label, node in nodes.items()}
-        if response and found[response.label] not in (NUMBER, DATE, LOGICAL):
-            what = f"The response must be one number a row, but {response.label} is not"
-            raise Mistake(f"{what}: it is a {found[response.label]} variable.", response.at)
+        if response and found[response] not in (NUMBER, DATE, LOGICAL):
+            what = f"The response must be one number a row, but {response} is not"
+            raise Mistake(f"{what}: it is a {found[response]} variable.", nodes[response].at)
     except Mistake as mistake:
         raise mistake.shown(outline.formula) from None
-
-    offsets = tuple(node.label for node in outline.offsets)
-    label = response.label if response else None
+    variables = {label: found[label] for term in outline.terms for label in term}
     design = Design(
-        outline.formula, label, outline.intercept, offsets, weights, kinds, from_arrays, nodes=nodes
+        outline.formula,
+        response,
+        outline.intercept,
+        outline.offsets,
+        weights,
+        kinds,
+        from_arrays,
+        levels={label: _TRUTH for label, kind in variables.items() if kind == LOGICAL},
+        nodes=nodes,
     )
-    notes: list[str] = []
     calls = [n for top in nodes.values() if top.args for n in top.walk() if is_learned(n)]
-    while calls := [call for call in calls if call.label not in design.constants]:
-        ready = {c.label: c for c in calls if not any(n in calls for n in list(c.walk())[:-1])}
-        design.constants.update(_constants(list(ready.values()), design, source, notes))
-    levels = {label: _TRUTH for label in outline.variables if found[label] == LOGICAL}
-    if factors := [n for n in outline.variables.values() if found[n.label] in (TEXT, FACTOR)]:
-        levels |= _levels(factors, design, source, head, notes)
-    return design.with_terms(outline.terms, levels), source, notes
+    factors = [nodes[label] for label, kind in variables.items() if kind in (TEXT, FACTOR)]
+    return design if factors else design.with_terms(outline.terms), calls, factors
 
 
 def _not_as_labels(node: Node) -> list[str]:

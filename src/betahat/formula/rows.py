@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,7 @@ class Rows:
     single: frozenset[str] = frozenset()  # columns stored as Float32
     excluded: Array | None = None  # places of rows to leave out, in order
     surveyed: Census | None = None
+    only_chunk: Chunk | None = None  # kept where all the rows make one small chunk
 
     @property
     def census(self) -> Census:
@@ -54,28 +55,39 @@ class Rows:
         self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T], size: int | None = None
     ) -> tuple["Rows", T]:
         """As `fold`, and also counts the rows, checks them, and drops the levels left unused."""
-        design, encoder = self.design, self._encoder(False)
-
-        def visit(batch: Batch) -> tuple[Census, T | None]:
-            with np.errstate(all="ignore"):
-                chunk = encoder(batch)
-                return Census.of(chunk, design), summarise(chunk) if len(chunk.block) else None
-
-        def both(a: Any, b: Any) -> tuple[Census, T | None]:
-            with np.errstate(all="ignore"):
-                return a[0].merge(b[0]), merge_present(a[1], b[1], merge)
-
-        found = self.source.fold(visit, both, size or chunk_rows(design))
-        if found is None:
-            raise BetahatError("The data has no rows.")
-        census, summary = found
-        if summary is None:
+        design, height, only = self.design, self.source.height, None
+        if height and height <= min(
+            size or _ALL, chunk_rows(design), _CHUNK_CELLS // len(design.names)
+        ):
+            census, only = self._counted_pass(lambda chunk: chunk, lambda a, b: a, height)
+        else:
+            census, summary = self._counted_pass(summarise, merge, size)
+        if not census.used:
             raise BetahatError(" ".join(["No row can be used.", *census.notes()]))
         levels = {k: _used(k, v, census.level_counts[k]) for k, v in design.levels.items()}
         if levels != design.levels:
             design = design.with_terms([term.variables for term in design.terms], levels)
             return replace(self, design=design).survey(summarise, merge, size)
-        return replace(self, surveyed=census), summary
+        rows = replace(self, surveyed=census, only_chunk=only)
+        return rows, rows.fold(summarise, merge) if only else summary
+
+    def _counted_pass(
+        self, summarise: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], size: int | None
+    ) -> tuple[Census, Any]:
+        design, encoder = self.design, self._encoder(False)
+
+        def visit(batch: Batch) -> tuple[Census, Any]:
+            with np.errstate(all="ignore"):
+                chunk = encoder(batch)
+                return Census.of(chunk, design), summarise(chunk) if len(chunk.block) else None
+
+        def both(a: Any, b: Any) -> tuple[Census, Any]:
+            with np.errstate(all="ignore"):
+                return a[0].merge(b[0]), merge_present(a[1], b[1], merge)
+
+        if (found := self.source.fold(visit, both, size or chunk_rows(design))) is None:
+            raise BetahatError("The data has no rows.")
+        return found
 
     def survey_whole(self) -> tuple["Rows", Chunk]:
         """`survey`, giving all the rows as one chunk in memory."""
@@ -89,19 +101,25 @@ class Rows:
     ) -> T:
         """One pass: summarise each chunk that has rows, and merge neighbours in row order.
 
-        The functions run in threads or on other machines, so they must not hold on to a fit.
+        The functions run in threads or on other machines, so they must not hold on to a fit,
+        nor change a chunk.
         """
-        encoder = self._encoder(self.in_memory and self.census.used == self.census.read)
+        if self.only_chunk:
+            with np.errstate(all="ignore"):
+                return summarise(self.only_chunk)
+        if not self.in_memory:
+            census, summary = self._counted_pass(summarise, merge, size)
+            if not census.matches(self.census):
+                raise BetahatError("The data has changed since the model was fitted. Fit it again.")
+            return summary
+        encoder = self._encoder(self.census.used == self.census.read)
 
-        def visit(batch: Batch) -> T | None:
+        def visit(batch: Batch) -> Any:
             with np.errstate(all="ignore"):
                 chunk = encoder(batch)
                 return summarise(chunk) if len(chunk.block) else None
 
-        summary = self.source.fold(visit, merge, size or chunk_rows(self.design))
-        if summary is None:
-            raise BetahatError("The data has changed since the model was fitted.")
-        return summary
+        return cast(T, self.source.fold(visit, merge, size or chunk_rows(self.design)))
 
     def gather(self, compute: Callable[[Chunk], Array]) -> Array:
         """One pass for per-row results, joined along their last axis."""
@@ -109,7 +127,7 @@ class Rows:
 
     def whole(self) -> Chunk:
         """All the rows as one chunk in memory."""
-        return self.survey_whole()[1]
+        return self.only_chunk or self.survey_whole()[1]
 
     def _encoder(self, complete: bool) -> Callable[[Batch], Chunk]:
         design, labels, excluded = self.design, self.clusters, self.excluded
@@ -142,7 +160,9 @@ class Rows:
 
     def without(self, places: Array) -> "Rows":
         """These rows less some, in increasing order, and not yet surveyed."""
-        return replace(self, excluded=places if len(places) else None, surveyed=None)
+        return replace(
+            self, excluded=places if len(places) else None, surveyed=None, only_chunk=None
+        )
 
     def left_out(self) -> Array:
         """The places of the rows that were not used."""
@@ -222,12 +242,13 @@ def prepare(
 
     weights = None if weights is None else add_column(weights, "(weights)")
     labels = tuple(add_column(given, f"(cluster {j})") for j, given in enumerate(clusters, 1))
-    design, source, learned = learn(parts, table.source(wanted, extra), weights, from_arrays)
+    source = table.source(wanted, extra)
+    design, source, learned = learn(parts, source, head := source.head(), weights, from_arrays)
     notes = [*parts.notes, *learned]
     if origin := table.origin:
         about = [origin.column_notes[own] for own in wanted.values() if own in origin.column_notes]
         notes = [*origin.notes, *dict.fromkeys(about), *notes]
-    single = frozenset(name for name, c in source.head().items() if is_single_precision(c))
+    single = frozenset(name for name, column in head.items() if is_single_precision(column))
     return Rows(design, source, tuple(notes), origin.paths if origin else (), labels, single)
 
 

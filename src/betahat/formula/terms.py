@@ -13,15 +13,15 @@ MOST_TERMS = 500_000  # formed along the way, repeats included
 Terms = dict[frozenset[int], None]  # an ordered set; a term is a set of variables' numbers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outline:
     """A formula's parts, before the values in the data are known."""
 
     formula: str
-    response: Node | None
-    variables: dict[str, Node]  # by label
+    nodes: dict[str, Node]  # the variables, by the labels that the next three hold
+    response: str | None
     terms: tuple[tuple[str, ...], ...]  # in R's order: main effects first
-    offsets: tuple[Node, ...]
+    offsets: tuple[str, ...]
     intercept: bool
     columns: dict[str, str]  # the formula's name for each column used, to the table's
     notes: tuple[str, ...]
@@ -50,13 +50,17 @@ def outline(formula: str, names: tuple[str, ...]) -> Outline:
         terms.remove((response.label,))
         notes.append(f"The response {response.label} was also among the terms, and was left out.")
     used = {label for term in terms for label in term}
-    variables = {node.label: node for node in nodes if node.label in used}
-    offsets = tuple(expander.offsets.values())
-    every = [*variables.values(), *offsets, *filter(None, [response])]
-    columns = {name: own[name] for node in every for name in node.names()}
-    intercept = expander.intercept
+    every = [*(n for n in nodes if n.label in used), *expander.offsets.values(), response]
+    variables = {node.label: node for node in every if node}
     return Outline(
-        formula, response, variables, tuple(terms), offsets, intercept, columns, tuple(notes)
+        formula,
+        variables,
+        response.label if response else None,
+        tuple(terms),
+        tuple(expander.offsets),
+        expander.intercept,
+        {name: own[name] for node in variables.values() for name in node.names()},
+        tuple(notes),
     )
 
 

@@ -144,11 +144,11 @@ class CoefficientFit(Fit):
 
     @cached_property
     def coefficient_df(self) -> Array | float:
-        return self.covariance.degrees(self.solution.whitened_coefficients())
+        return self.covariance.degrees(self.solution.whitened_coefficients)
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each coefficient: its estimate, standard error, test and interval."""
-        errors = np.sqrt(self.covariance.variances(self.solution.whitened_coefficients()))
+        errors = np.sqrt(self.covariance.variances(self.solution.whitened_coefficients))
         df = self.coefficient_df
         df = self.by_term(df) if isinstance(df, np.ndarray) else df
         estimates = self.by_term(self.solution.estimates)
@@ -208,14 +208,13 @@ def checked_level(level: float) -> float:
 
 def frame(columns: Mapping[str, Any]) -> pl.DataFrame:
     """A result's table, in which NaN is null."""
-    return pl.DataFrame(
-        [
-            pl.Series(name, np.array(values), nan_to_null=True)
-            if isinstance(values, list) and values and isinstance(values[0], float)
-            else pl.Series(name, values, nan_to_null=True)
-            for name, values in columns.items()
-        ]
-    )
+    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, list) and any(isinstance(value, float) for value in values[:2]):
+        values = np.array(values, float)
+    return pl.Series(name, values, nan_to_null=True)
 
 
 def one_row(values: Mapping[str, Any]) -> pl.DataFrame:
@@ -230,7 +229,7 @@ def coefficient_table(
     half = critical(checked_level(level), df) * errors
     return frame(
         {
-            "term": pl.Series(terms, dtype=pl.String),
+            "term": list(terms) or pl.Series(dtype=pl.String),
             "estimate": estimates,
             "std_error": errors,
             "statistic": statistics,

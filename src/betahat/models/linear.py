@@ -90,7 +90,7 @@ def _exactness_notes(rows: Rows, solution: Solution) -> list[str]:
 def _absence_notes(rows: Rows, solution: Solution, covariance: Covariance) -> list[str]:
     if covariance.meat is None:
         return []
-    unknown = np.isnan(covariance.variances(solution.whitened_coefficients()))
+    unknown = np.isnan(covariance.variances(solution.whitened_coefficients))
     if unknown.any():
         names = listing(rows.design.names[j] for j in solution.kept[unknown])
         return [f"The {covariance.kind} errors of {names} cannot be estimated, nor an overall F."]

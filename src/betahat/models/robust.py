@@ -152,7 +152,7 @@ def _require_two(names: Sequence[str], counts: Sequence[int]) -> None:
 
 def _without_negatives(meat: Array, solution: Solution) -> Array:
     """Eigenvalues depend on the coordinates; as in R, those of the coefficients are used."""
-    contrasts = solution.whitened_coefficients()
+    contrasts = solution.whitened_coefficients
     values, vectors = np.linalg.eigh(contrasts @ meat @ contrasts.T)
     lifts = np.linalg.solve(contrasts, vectors * np.sqrt(np.maximum(-values, 0)))
     return meat + lifts @ lifts.T

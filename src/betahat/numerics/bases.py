@@ -74,13 +74,13 @@ def natural_spline(x: Array, knots: Array) -> Array:
     from scipy.interpolate import BSpline
 
     ends = knots[[0, -1]]
-    padded = np.pad(knots, 3, mode="edge")
-    splines = np.eye(len(knots) + 2)[:, 1:]
-    curvature = BSpline(padded, splines, 3)(ends, nu=2)
+    padded = np.concatenate([[ends[0]] * 3, knots, [ends[1]] * 3])
+    splines = np.eye(len(knots) + 2)[:, 1:].copy()
+    curvature = BSpline.construct_fast(padded, splines, 3)(ends, nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
-    spline = BSpline(padded, splines @ straight, 3)
+    spline = BSpline.construct_fast(padded, splines @ straight, 3)
     inside = np.clip(x, *ends)
     columns = spline(inside)
-    beyond = np.flatnonzero(x != inside)
-    columns[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
+    if len(beyond := np.flatnonzero(x != inside)):
+        columns[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
     return columns

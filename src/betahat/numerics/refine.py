@@ -18,10 +18,11 @@ def needs_refining(solution: Solution) -> bool:
     """Whether an estimate may be wrong before its 14th digit."""
     root, kept = solution.root, solution.kept
     # Relative errors in the columns move the fitted values, and tilt the residuals into them.
-    moved = abs(solution.centred) @ root.spread[kept] + root.spread[-1]
-    tilted = solution.rss**0.5 * (root.spread[kept] @ abs(solution.inverse))
-    error = abs(solution.whitened_coefficients()) @ (moved + tilted)
-    return bool((EPSILON * error > 1e-13 * abs(solution.estimates)).any())
+    squares = root.spread[kept] ** 2
+    moved = solution.centred**2 @ squares + root.spread[-1] ** 2
+    tilted = solution.rss * (squares @ solution.inverse**2)
+    error = solution.whitened_coefficients**2 @ (moved + tilted)
+    return bool(np.count_nonzero(error * (EPSILON / 1e-13) ** 2 > solution.estimates**2))
 
 
 def refine(solution: Solution, rows: Array, weights: Array | None) -> Solution:

@@ -1,6 +1,7 @@
 """Least squares from a root: which columns are estimable, and their coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class Solution:
         """The rows whose prediction would depend on which columns were aliased."""
         return (abs(centred.times(self.nulls)) > self.slack).sum(axis=1) > 0
 
+    @cached_property
     def whitened_coefficients(self) -> Array:
         """A whitened contrast for each estimate."""
         rows = self.inverse.copy()
@@ -82,7 +84,7 @@ def solve(root: Root, columns: Array, precision: Array | float = EPSILON) -> Sol
     estimates = centred.copy()
     estimates[:1] += root.center[-1] - root.center[kept] @ centred
     rss = float(rest @ rest)
-    rounding = 4 * EPSILON * (root.size[-1] + abs(centred) @ root.size[kept])
+    rounding = EPSILON * (4 * root.size[-1] + abs(centred) @ root.size[kept])
     if rank == root.count or rss <= rounding**2:
         rss = 0.0
     nulls, slack = np.zeros((len(noise), len(columns) - rank)), np.zeros(0)
