@@ -15,7 +15,6 @@ from betahat.analysis.sample import RowSample
 from betahat.analysis.wording import (
     Response,
     chance,
-    day,
     plain,
     rounded,
     share,
@@ -26,7 +25,6 @@ from betahat.data.kinds import DATE
 from betahat.display import Heading, Result, Section, note_sections
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
-from betahat.formula.functions import arguments, width
 from betahat.models.fit import CoefficientFit, Fit, checked_level
 from betahat.models.likelihood import CustomFit
 from betahat.models.linear import LinearFit
@@ -135,6 +133,9 @@ class _Reader:
         self.known = np.full((len(self.design.names) + 1, 3), np.nan)
         found = table.select(name for name in _NUMBERS if name in table.columns).to_numpy()
         self.known[self.design.columns, : found.shape[1]] = found
+        if not self.penalised:  # what is only rounding error reads as zero
+            size = fit.solution.root.size
+            self.known[abs(self.known[:, 0]) * size < 1e-15 * size[-1], 0] = 0
 
     def sentences(self, checks: Checks | None) -> list[Sentence]:
         return [
@@ -239,12 +240,14 @@ class _Reader:
         right = " ".join([*parts, *(f"+ {offset}" for offset in design.offsets)]) or "0"
         right = "−" + right[2:] if right[0] == "−" else right.removeprefix("+ ")
         yield f"Predicted {plain(design.nodes[design.response])} = {right}"
+        if DATE in design.kinds.values():
+            yield "A date counts as the days since 1970-01-01."
         if design.levels:
             yield "A name that ends in a level is 1 for the rows of that level, and otherwise 0."
 
     def effects(self) -> Iterator[Sentence]:
         inputs, slopes = self.inputs, self.known[:, 0]
-        used, zero, aliased = [], [], []
+        used, zero, aliased = list[Input](), list[Input](), list[Input]()
         for one, terms in inputs.terms.items():
             own = np.concatenate([slopes[term.start : term.stop] for term in terms])
             unused = self.penalised and not own.any()
@@ -288,7 +291,7 @@ class _Reader:
                 continue
             change = self.y.change(values.tolist())
             text = f"{reading.words}, {self.y.subject} is {self.y.say_change(change)}."
-            if not self.penalised and self.undetermined(row):
+            if not self.penalised and np.count_nonzero(row) == 1 and self.undetermined(row):
                 text += " This includes the part of an aliased term, which moves with it."
             yield Sentence(EFFECT, text, name, *change)
         if partners and len(rows) == 2 and self.testable and not more:
@@ -308,10 +311,13 @@ class _Reader:
         return not self.penalised and bool(self.fit.rows or self.fit.covariance.kind != "CR2")
 
     def undetermined(self, row: Array) -> bool:
-        solution = self.fit.solution
-        unit = row / max(abs(row).max(), 1e-300) * (solution.root.spread @ (row != 0))
-        block = Block(unit[None] / solution.root.weight**0.5, np.arange(len(row)))
-        return bool(solution.undetermined(block)[0])
+        """Whether aliasing leaves open a row of [1, X, 0], or a change in one."""
+        root = self.fit.solution.root
+        if row[0]:
+            row = row - root.center
+        else:  # as large as the changes in the data
+            row = np.sign(row) * (root.spread @ (row != 0)) / root.weight**0.5
+        return bool(self.fit.solution.undetermined(Block(row[None], np.arange(len(row))))[0])
 
     def estimate(self, rows: Array, alone: bool) -> Array:
         """Each contrast's estimate and limits."""
@@ -329,58 +335,34 @@ class _Reader:
     def intercept(self) -> Iterator[Sentence]:
         design, y = self.design, self.y
         if not design.intercept:
-            own = [
-                self.inputs.name(self.inputs.feeding(t.label)[0])
-                for t in design.terms
-                if t.full == (t.label,)
-            ]
-            how = (
-                f"each coefficient of {own[0]} is the starting value for its level"
-                if own
-                else f"{' less '.join([design.response, *design.offsets])} is taken to be 0 where every term is 0"
-            )
+            what = " less ".join([design.response, *design.offsets])
+            how = f"{what} is taken to be 0 where every term is 0"
+            for term in (term for term in design.terms if term.full == (term.label,)):
+                how = f"each coefficient of {term.label} is the starting value for its level"
             yield Sentence(EFFECT, f"There is no intercept: {how}.")
             return
         values = y.value(self.known[0].tolist())
         start = f"The intercept, {rounded(self.known[0, 0])},"
-        zeros = [self.zero(label) for label in (*design.variables, *design.offsets)]
+        zeros = [self.inputs.zero(one) for one in self.inputs.every]
         bare = (t for t in design.terms if all(v in design.levels for v in t.variables))
-        if None in zeros or any(len(term.full) == len(term.variables) for term in bare):
+        if (
+            None in zeros
+            or any(len(term.full) == len(term.variables) for term in bare)
+            or (not self.penalised and self.undetermined(np.eye(1, len(self.known))[0]))
+        ):
             text = f"{start} only sets the model's overall level, and is not read alone."
             yield Sentence(EFFECT, text, INTERCEPT)
             return
         places = [zero for zero in zeros if zero]
         where = f" where {listing(words for words, _ in places)}" * bool(places)
         if len(places) > 6:
-            where = " where every term is 0" + ", with factors at their reference levels" * bool(
-                design.levels
-            )
+            factors = ", with factors at their reference levels" * bool(design.levels)
+            where = f" where every term is 0{factors}"
         start = "The intercept" if values[0] == self.known[0, 0] else start
         text = f"{start} gives {y.subject}{where}: {y.say_value(values)}."
         if outside := [words for words, beyond in places if beyond]:
             text += f" The data do not reach to where {outside[0]}, so it means little on its own."
         yield Sentence(EFFECT, text, INTERCEPT, *values)
-
-    def zero(self, label: str) -> tuple[str, bool] | None:
-        """Where a variable adds nothing, and whether that is outside the data."""
-        design, node = self.design, self.design.nodes[label]
-        if label in design.levels:
-            return (
-                f"{self.inputs.name(Input(label, True))} is {design.levels[label].names[0]}",
-                False,
-            )
-        call = node.text if node.kind == "call" else ""
-        (inner, *_), options = arguments(node) if call else ([node], {})
-        if call == "ns" or ((call == "poly" or width(node) > 1) and not options.get("raw")):
-            return None
-        places = {"log": 1, "log2": 1, "log10": 1, "log1p": 0, "sqrt": 0, "poly": 0, "": 0}
-        at = design.constants[label][0] if call == "scale" else places.get(call)
-        if inner.kind != "name" or at is None:
-            values = self.inputs.numbers(Input(label, True))
-            return f"{plain(node)} is 0", not values.min() <= 0 <= values.max()
-        low, high = self.fit.range_of(inner.text)
-        shown = day(at // 1) if design.kinds[inner.text] == DATE else rounded(at, 4)
-        return f"{inner.text} is {shown}", not low <= at <= high
 
     def example(self) -> Iterator[Sentence]:
         fit, design, y = self.fit, self.design, self.y
@@ -422,7 +404,7 @@ class _Reader:
         for (verdict, advice), names in trouble.items():
             yield f"{listing(names).capitalize()} ({verdict}): {advice}"
         if passed := [name.replace("_", " ") for name, verdict, _ in rows if verdict == OK]:
-            yield f"No problem was found in the checks of {listing(passed)}."
+            yield f"No clear problem was found in the checks of {listing(passed)}."
 
     def cautions(self) -> Iterator[str]:
         design = self.design
@@ -438,7 +420,7 @@ class _Reader:
         if self.penalised:
             yield "The penalty pulls the coefficients towards zero, so they have no intervals."
         elif self.fit.solution.rss:
-            yield f"Intervals and tests use {self.fit.covariance.label} standard errors."
+            yield f"The standard errors behind the intervals are {self.fit.covariance.label}."
 
 
 def _normal_statistics(fit: LinearFit | NormalFit) -> dict[str, float]:

@@ -21,7 +21,7 @@ from betahat.formula.levels import Levels
 from betahat.models.fit import CoefficientFit, Fit
 from betahat.numerics.block import Array
 
-MOST_READINGS = 12  # of one input
+MOST_READINGS, _FEW_READINGS = 24, 6  # of one input
 _BASES = {"log": math.e, "log2": 2, "log10": 10}
 _KEEP_VALUES = (*FACTOR_CALLS, "tolower", "trimws", "I", "c")
 
@@ -67,6 +67,12 @@ class Inputs:
             return [Input(label, True)]
         return [Input(name, False) for name in node.names()]
 
+    @property
+    def every(self) -> list[Input]:
+        """Those of the terms and of the offsets."""
+        offsets = (one for label in self.design.offsets for one in self.feeding(label))
+        return list(dict.fromkeys([*self.terms, *offsets]))
+
     def labels(self, one: Input) -> list[str]:
         return [one.key] if one.whole else self.users[one.key]
 
@@ -100,9 +106,8 @@ class Inputs:
                 n.text: n.text for nodes in inside.values() for n in nodes if n.kind == "string"
             }
             return [("(other)", "any other value"), *named.items()]
-        if kind == LOGICAL or (self.sample and set(self.numbers(one)[:500]) == {0, 1}):
-            if self.fit.range_of(key) == (0, 1):
-                return list(zip((0.0, 1.0), Levels(kind, (0.0, 1.0)).names))
+        if self.fit.range_of(key) == (0, 1) and (kind == LOGICAL or {*self.numbers(one)} == {0, 1}):
+            return list(zip((0.0, 1.0), Levels(kind, (0.0, 1.0)).names))
         return []
 
     def column(self, name: str) -> Column:
@@ -152,6 +157,33 @@ class Inputs:
         others = (name for name in self.design.predictors if name not in varied)
         return {name: [self.typical(name)[0]] * height for name in others} | dict(varied)
 
+    def zero(self, one: Input) -> tuple[str, bool] | None:
+        """Where it adds nothing to the intercept, and whether that is outside the data."""
+        design, name, labels = self.design, self.name(one), self.labels(one)
+        levels = self.levels(one)
+        if one.whole:
+            beyond = not levels and not self.numbers(one).min() <= 0 <= self.numbers(one).max()
+            return f"{name} is {levels[0][1] if levels else 0}", beyond
+        if any(design.nodes[label].names()[1:] for label in labels):
+            return None
+        calls = (node for label in labels for node in design.nodes[label].walk())
+        centres = [
+            design.constants[n.label][0]
+            for n in calls
+            if n.label in design.constants and n.text in ("scale", "mean")
+        ]
+        for at, words in levels[:1] or [(at, "") for at in (0.0, 1.0, *centres)]:
+            column = pl.Series([at]) if isinstance(at, str) else np.array([at])
+            with np.errstate(all="ignore"):
+                if any(variable_value(design, v, {name: column}, 1).any() for v in labels):
+                    continue
+            if levels:
+                return f"{name} is {words}", False
+            low, high = self.fit.range_of(name)
+            words = day(at // 1) if design.kinds[name] == DATE else _mark(at, high - low)
+            return f"{name} is {words}", not low <= at <= high
+        return None
+
     def step(self, one: Input) -> Reading | None:
         """A natural step in a number that the model takes through one straight variable."""
         label, *more = self.labels(one)
@@ -194,7 +226,7 @@ class Inputs:
                 if a != b
             ]
         places = {other: self.choices(other) for other in self.partners(one)}
-        if len(steps) * math.prod(map(len, places.values())) > MOST_READINGS // 2:
+        if len(steps) * math.prod(map(len, places.values())) > _FEW_READINGS:
             places = {other: self.levels(other) or self.marks(other)[1:2] for other in places}
         readings = []
         for place, step in islice(

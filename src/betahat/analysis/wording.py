@@ -105,7 +105,7 @@ class Response:
     def say_change(self, values: Sequence[float]) -> str:
         """'3.17 lower (95% interval: 1.65 to 4.68 lower)'."""
         values = [v for v in values if v == v]
-        if values == [0]:
+        if not any(values):
             return "the same"
         words = ("earlier", "later") if self.kind == DATE else ("lower", "higher")
         sizes = [text.removeprefix("-") + self.unit for text in with_interval(values)]

@@ -23,7 +23,11 @@ _MOST_TERMS, _MOST_WITH_INTERVALS = 2000, 200
 _FIRST = 10  # the row of the first input
 _CALLS = {
     **{name: f"{name.upper()}({{}})" for name in ("log10", "exp", "sqrt", "abs", "sin", "cos")},
-    "log": "LN({})", "log2": "LOG({},2)", "log1p": "LN(1+{})", "I": "{}", "offset": "{}",
+    "log": "LN({})",
+    "log2": "LOG({},2)",
+    "log1p": "LN(1+{})",
+    "I": "{}",
+    "offset": "{}",
 }
 
 

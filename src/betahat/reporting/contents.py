@@ -7,9 +7,9 @@ import polars as pl
 
 from betahat.analysis.describe import Description
 from betahat.analysis.wording import plain, term_name
-from betahat.display import Section, Table, number, stars
+from betahat.display import Section, Table, note_sections, number, stars
 from betahat.errors import BetahatError, listing
-from betahat.models.fit import Fit
+from betahat.models.fit import CoefficientFit, Fit
 from betahat.models.likelihood import Likelihood
 from betahat.models.penalised_fit import PenalisedFit
 
@@ -34,6 +34,7 @@ HEADERS = {
     "aic": "AIC",
     "bic": "BIC",
 }
+_LEGEND = "Standard errors are in parentheses. *** p < 0.001, ** p < 0.01, * p < 0.05."
 _FOOTER = ("r_squared", "adj_r_squared", "sigma", "rmse", "lambda", "aic")
 
 
@@ -81,7 +82,10 @@ def name_of(fit: Any) -> str:
 def errors_of(fit: Any) -> str:
     if isinstance(fit, PenalisedFit):
         return "A penalised fit has no standard errors; coefficients of zero are left out."
-    return f"Standard errors: {fit.covariance.label if isinstance(fit, Fit) else 'observed information'}."
+    kind = (
+        fit.covariance.label if isinstance(fit, CoefficientFit) else "from the observed information"
+    )
+    return f"Standard errors: {kind}."
 
 
 def remarks(fit: Any) -> list[str]:
@@ -100,20 +104,27 @@ def remarks(fit: Any) -> list[str]:
     return [*said, *fit.notes]
 
 
+def without_notes(result: Any) -> list[Section]:
+    """For a report that has shown them already."""
+    notes = note_sections(result.notes)
+    return [section for section in result.sections() if section not in notes]
+
+
 def side_by_side(fits: Sequence[Any], level: float) -> list[Section]:
     """A blank row parts the coefficients from the statistics of each fit."""
-    cells: dict[str, list[tuple[str, str]]] = {}
+    cells: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for j, fit in enumerate(fits):
         for row in coefficients(fit, level).iter_rows(named=True):
             estimate, error = row["estimate"], row.get("std_error")
-            cells.setdefault(term_name(fit, row["term"]), [("", "")] * len(fits))[j] = (
+            key = row["term"], term_name(fit, row["term"])
+            cells.setdefault(key, [("", "")] * len(fits))[j] = (
                 "aliased"
                 if estimate is None
                 else number(estimate) + stars(row.get("p_value")).strip("."),
                 "" if error is None else f"({number(error)})",
             )
     rows = []
-    for name, pairs in cells.items():
+    for (_, name), pairs in cells.items():
         estimates, errors = zip(*pairs)
         rows += [[name, *estimates], *[["", *errors]] * any(errors)]
     glances = [fit.glance().row(0, named=True) for fit in fits]
@@ -121,9 +132,9 @@ def side_by_side(fits: Sequence[Any], level: float) -> list[Section]:
         [""] * (len(fits) + 1),
         ["N", *(f"{g['nobs']:,}" if g["nobs"] else "" for g in glances)],
     ]
-    for key in _FOOTER:
-        if any(shown := ["" if g.get(key) is None else number(g[key]) for g in glances]):
-            rows.append([HEADERS[key], *shown])
+    for name in _FOOTER:
+        if any(shown := ["" if g.get(name) is None else number(g[name]) for g in glances]):
+            rows.append([HEADERS[name], *shown])
     names = [f"({j})" for j in range(1, len(fits) + 1)]
     each = [remarks(fit) for fit in fits]
     common = [text for text in each[0] if all(text in other for other in each)]
@@ -134,5 +145,5 @@ def side_by_side(fits: Sequence[Any], level: float) -> list[Section]:
             for name, fit, said in zip(names, fits, each)
         ),
         *common,
-        "Standard errors are in parentheses. *** p < 0.001, ** p < 0.01, * p < 0.05.",
+        *[_LEGEND] * any(error for pairs in cells.values() for _, error in pairs),
     ]

@@ -4,24 +4,38 @@ import re
 from pathlib import Path
 from typing import Any
 
+from betahat.analysis.explain import explain
 from betahat.display import Heading, Section, Table, printable
-from betahat.reporting.contents import Request, side_by_side
+from betahat.reporting.contents import Request, side_by_side, without_notes
 
 _LONG_NAME = 30  # characters; a column of longer ones wraps
 _PAGE_ROWS = 40
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # or a row's \\ would take them as its own
-    "\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}", '"': "''",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
-    "²": "$^2$", "−": "$-$", "-": "-{}",
+    "\\": r"\textbackslash{}",
+    "~": r"$\sim$",
+    "^": r"\textasciicircum{}",
+    '"': "''",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "²": "$^2$",
+    "−": "$-$",
+    "-": "-{}",
 }
 
 
-def _sections(request: Request) -> list[Section]:
+def _sections(request: Request, with_words: bool = True) -> list[Section]:
+    """One model's table is followed by its explanation."""
     if request.description:
         return request.description.sections()
-    return [Heading("Regression results"), *side_by_side(request.fits, request.level)]
+    (fit, *others), level = request.fits, request.level
+    sections = [Heading("Regression results"), *side_by_side(request.fits, level)]
+    if with_words and not others:
+        sections += without_notes(explain(fit, level))[1:]
+    return sections
 
 
 def _line(text: str) -> str:
@@ -56,15 +70,18 @@ def _latex(text: str) -> str:
 
 def write_latex(request: Request, path: Path) -> None:
     parts = [r"% For \input. Needs \usepackage{booktabs}, and for a table over a page, longtable."]
-    for section in _sections(request):
+    for section in _sections(request, with_words=False):
         if not isinstance(section, Table):
             style = r"\medskip\bfseries" if isinstance(section, Heading) else r"\footnotesize"
             parts.append(f"{{\\noindent{style} {_latex(section)}\\par}}")
             continue
         columns, gap = "", r"@{\hspace{1.7em}}" * (not request.description)  # room for the stars
+        share = max(8 - len(section.header), 2) / 10
         for j, cells in enumerate(zip(section.header, *section.rows)):
             wide = max(map(len, cells)) > _LONG_NAME
-            columns += (r"p{0.4\linewidth}" if wide else "l") if j in section.left else "r" + gap
+            columns += (
+                (f"p{{{share}\\linewidth}}" if wide else "l") if j in section.left else "r" + gap
+            )
         head, *body = (
             " & ".join(map(_latex, row)) + r" \\" if any(row) else r"\midrule"
             for row in (section.header, *section.rows)
@@ -72,7 +89,7 @@ def write_latex(request: Request, path: Path) -> None:
         long = len(body) > _PAGE_ROWS
         kind = "longtable" if long else "tabular"
         parts += [
-            r"\begin{center}\small",
+            r"\begin{center}" + (r"\scriptsize" if len(section.header) > 6 else r"\small"),
             f"\\begin{{{kind}}}{{{columns}}}",
             *([r"\toprule", head] if any(section.header) else []),
             r"\midrule" + r"\endhead" * long,
@@ -86,27 +103,30 @@ def write_latex(request: Request, path: Path) -> None:
 
 def write_word(request: Request, path: Path) -> None:
     import docx
+    from docx.enum.section import WD_ORIENT
     from docx.shared import Inches, Pt
 
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
-    document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
+    page = document.sections[0]
+    page.left_margin = page.right_margin = Inches(0.9)
+    if wide := bool(request.description or len(request.fits) > 4):
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
     style = document.styles["Normal"]
-    style.font.size, style.paragraph_format.space_after = (
-        Pt(9 if request.description else 10),
-        Pt(2),
-    )
+    style.font.name, style.font.size = "Times New Roman", Pt(10)
+    style.paragraph_format.space_after = Pt(2)
     for section in _sections(request):
         if isinstance(section, Table):
-            _word_table(document, section)
+            _word_table(document, section, 9.2 if wide else 6.7)
         elif isinstance(section, Heading):
             document.add_heading(_line(section), 2)
         else:
-            document.add_paragraph().add_run(_line(section)).font.size = Pt(9)
+            document.add_paragraph(_line(section))
     document.save(str(path))
 
 
-def _word_table(document: Any, section: Table) -> None:
+def _word_table(document: Any, section: Table, inches: float) -> None:
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.oxml import parse_xml
     from docx.oxml.ns import nsdecls
@@ -118,7 +138,7 @@ def _word_table(document: Any, section: Table) -> None:
     table = document.add_table(0, len(sizes))
     table.autofit = False
     for column, size in zip(table.columns, sizes):
-        column.width = Inches(size * min(0.085, 6.5 / sum(sizes)))
+        column.width = Inches(size * min(0.085, inches / sum(sizes)))
     for i, texts in enumerate(given):
         if i and not any(texts):
             continue

@@ -1,6 +1,6 @@
 """The plots of a fit from a formula. Each method of a kind gives its panels, not yet drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +29,7 @@ from betahat.reporting.style import (
     label,
     legend,
     short,
+    tag,
 )
 from betahat.reporting.table_plots import ModelPlots
 
@@ -94,57 +95,57 @@ class FitPlots(ModelPlots):
         return [partial(self.curves, name, False) for name in self.chosen(self.design.predictors)]
 
     def curves(self, name: str, with_data: bool, ax: Axes) -> None:
-        levels, x = self.levels(name)[:_MOST_LEVELS], self.grid(name)
+        levels, x = self.levels(name), self.grid(name)
         by, groups = self.groups(name, with_data)
-        if {*self.design.predictors} - {name, by}:
+        if {other for fit in self.fits for other in fit.design.predictors} - {name, by}:
             self.remark("Other predictors are held at their medians and reference levels.")
         if with_data and self.fit.rows:
             colours: Any = INK
             if by and self.levels(by):
-                colours = np.take(
-                    [*COLOURS, GREY], np.fmin(self.places(by), len(COLOURS)).astype(int)
-                )
+                group = np.fmin(self.places(by), len(COLOURS)).astype(int)
+                colours = np.take([*COLOURS, GREY], group)
             self.against(ax, name, self.sample["observed"], colours)
         self.axis(ax, name)
         entries: list[tuple[Any, str]] = []
         lines = [(fit, *group) for fit in self.fits for group in groups]
         for j, (fit, value, text) in enumerate(lines):
-            inputs = self.inputs if fit is self.fit else FitPlots([fit], self.level, ()).inputs
+            inputs = self.inputs if fit is self.fit else FitPlots([fit], self.level).inputs
             new = inputs.grid({name: x, **({by: [value] * len(x)} if by else {})}, len(x))
             at = np.arange(len(x)) + (j - (len(lines) - 1) / 2) / 12 if levels else x
-            colour, fitted = COLOURS[j % len(COLOURS)], fit.predict(new)["fit"].to_numpy()
-            style = "o" if levels else DASHES[j % len(DASHES)]
-            (mark,) = ax.plot(at, fitted, style, color=colour, lw=2)
+            colour, style = COLOURS[j % len(COLOURS)], "o" if levels else DASHES[j % len(DASHES)]
+            (mark,) = ax.plot(at, fit.predict(new)["fit"].to_numpy(), style, color=colour, lw=2)
             if len(self.fits) > 1:
                 same = len({each.formula for each in self.fits}) == 1
                 entries.append((mark, fit.method if same else f"{fit.formula} ({fit.method})"))
                 continue
-            entries += [(mark, f"{by} = {text}")] if by else []
-            single = len(fit.design.predictors) == 1 and isinstance(fit, LinearFit | NormalFit)
-            kinds = ["confidence"] * isinstance(fit, CoefficientFit)
-            for kind in kinds + ["prediction"] * (single and not fit.design.weights):
-                found = fit.predict(new, interval=kind, level=self.level)
-                low, high = found["lower"].to_numpy(), found["upper"].to_numpy()
-                wide, band = kind == "prediction", Any
-                if levels:
-                    band = ax.vlines(at, low, high, colour, lw=1 if wide else 3)
-                else:
-                    band = ax.fill_between(
-                        at, low, high, color=colour, alpha=0.09 if wide else 0.22, lw=0
-                    )
-                words = f"{self.level * 100:.6g}% {kind} interval"
-                if np.isfinite(low).any() and with_data and not by:
-                    entries.append((band, words))
-                elif np.isfinite(low).any():
-                    self.remark(f"With the {words}.")
-        label(
-            ax,
-            "",
-            name,
-            self.y if with_data else f"Predicted {self.y}",
-        )
+            bands = list(self.bands(ax, new, at, colour, bool(levels)))
+            if len(self.design.predictors) > 1:
+                entries += [(mark, f"{by} = {text}")] * bool(by)
+                self.remarks |= {f"With the {words}.": None for _, words in bands}
+            else:
+                entries += bands
+        label(ax, "", name, self.y if with_data else f"Predicted {self.y}")
         if entries:
             legend(ax, entries)
+
+    def bands(
+        self, ax: Axes, new: Any, at: Array, colour: str, bars: bool
+    ) -> Iterator[tuple[Any, str]]:
+        """The range of one row is drawn only where no other predictor spreads the data."""
+        fit, design = self.fit, self.design
+        kinds = [("confidence", 3, 0.22)] * isinstance(fit, CoefficientFit)
+        if isinstance(fit, LinearFit | NormalFit) and not (design.predictors[1:] or design.weights):
+            kinds.append(("prediction", 1, 0.09))
+        for kind, width, alpha in kinds:
+            table = fit.predict(new, interval=kind, level=self.level)
+            low, high = table["lower", "upper"].to_numpy().T
+            if np.isfinite(low).any():
+                yield (
+                    ax.vlines(at, low, high, colour, lw=width)
+                    if bars
+                    else ax.fill_between(at, low, high, color=colour, alpha=alpha, lw=0),
+                    f"{self.level * 100:.6g}% {kind} interval",
+                )
 
     def grid(self, name: str) -> Any:
         if levels := self.levels(name):
@@ -153,7 +154,8 @@ class FitPlots(ModelPlots):
         x = np.quantile(values, np.linspace(0, 1, 40), method="nearest")
         if any(user in self.design.levels for user in self.inputs.users[name]):
             return np.unique(x)  # a value between these might make an unknown level
-        return np.union1d(x, np.linspace(*self.fit.range_of(name), 80))
+        low, high = self.fit.range_of(name)
+        return np.union1d(x, np.linspace(low, high, 80))
 
     def groups(self, name: str, with_data: bool) -> tuple[str, list[tuple[Any, str]]]:
         """A column to draw a line for each value of: the only other one, or a partner."""
@@ -183,12 +185,9 @@ class FitPlots(ModelPlots):
     def name_rows(self, ax: Axes, x: Array, y: Array, rank: Array) -> None:
         rank = np.where(np.isfinite(x + y), abs(rank), np.nan)
         named = np.argsort(-rank)[: min(3, (rank > 0).sum())]
-        for j, side in zip(named, [(0, 8), (-9, 0), (9, 0)]):  # apart, if they are neighbours
-            align = "right" if side[0] < 0 else "left" if side[0] else "center"
-            options: Any = {"textcoords": "offset points", "ha": align, "va": "center", "size": 8}
-            ax.annotate(str(self.sample["row"][j]), (x[j], y[j]), (side[0] / 2, side[1]), **options)
+        if len(named):
+            tag(ax, x[named], y[named], [str(row) for row in self.sample["row"][named]])
             self.remark("Numbers name the most extreme rows, counting from 0.")
-        ax.margins(0.08)
 
     @property
     def resid(self) -> tuple[Array, str]:
@@ -208,7 +207,12 @@ class FitPlots(ModelPlots):
             (sample["std_resid"], "Standardised residual") if "hat" in sample.found else self.resid
         )
         scores, usable = sample.normal_scores(e), sample["drawn"] & np.isfinite(e)
-        dots(ax, scores, e, np.zeros(len(e), bool))
+        shown = np.argsort(scores)[: np.isfinite(scores).sum()]
+        if len(shown) > 400:  # in the middle, the points would only cover each other
+            shown = np.concatenate(
+                [shown[:100], shown[100 : -100 : len(shown) // 150], shown[-100:]]
+            )
+        dots(ax, scores[shown], e[shown], usable[shown])
         if usable.any():
             low, high = np.quantile(e[usable], [0.25, 0.75])
             ax.axline((-0.6745, low), (0.6745, high), color=RED, lw=1.2)

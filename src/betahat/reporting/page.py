@@ -12,12 +12,21 @@ import polars as pl
 from betahat.analysis.check import OK
 from betahat.analysis.compare import compare
 from betahat.analysis.describe import Description, describe
-from betahat.analysis.explain import CAUTION, CHECKS, EFFECT, EQUATION, EXAMPLE, FIT, explain
+from betahat.analysis.explain import (
+    CAUTION,
+    CHECKS,
+    EFFECT,
+    EQUATION,
+    EXAMPLE,
+    FIT,
+    Explanation,
+    explain,
+)
 from betahat.analysis.wording import plain, rounded, term_name
 from betahat.display import Section, Table, as_html, frame_table, note_sections, printable
 from betahat.errors import BetahatError, count, listing
+from betahat.formula.design import INTERCEPT
 from betahat.models.fit import Fit
-from betahat.models.likelihood import Likelihood
 from betahat.reporting.contents import (
     HEADERS,
     Request,
@@ -26,6 +35,7 @@ from betahat.reporting.contents import (
     name_of,
     remarks,
     side_by_side,
+    without_notes,
 )
 from betahat.reporting.fit_plots import FitPlots
 from betahat.reporting.plot import kinds, panels, plots_of
@@ -145,55 +155,43 @@ def _one(fit: Any, level: float) -> Iterator[Part]:
         plots.inputs = said.inputs
     predictors = len(fit.design.predictors) if isinstance(fit, Fit) else 0
     verdicts = dict(said.checks.table["assumption", "verdict"].rows()) if said.checks else {}
-    doubts = listing(name.replace("_", " ") for name, verdict in verdicts.items() if verdict != OK)
 
     def figure(kind: str, wanted: Any = True) -> str:
         return _figure(plots, kind) if wanted and kind in known else ""
 
-    effects = said.about(EFFECT)
-    brief = (
-        said.table.filter(topic=EFFECT)
-        .drop_nulls("estimate")
-        .filter(pl.col("term") != "(Intercept)")
-    )
-    yield "Conclusion", [
-        _text(*said.about(FIT), *(brief["sentence"] if predictors == 1 and len(brief) < 4 else ())),
-        _text(f"The checks raise doubts about {doubts}: see below.") * bool(doubts),
-        _text(*said.about(CAUTION)[:1], *note_sections(fit.notes)),
-    ]  # fmt: skip
-    yield (
-        "Equation",
-        [_text(*said.about(EQUATION), *said.about(EXAMPLE)), figure("line", predictors == 1)],
-    )
+    yield "Conclusion", [_text(*_conclusion(said, predictors, verdicts))]
+    equation = _text(*said.about(EQUATION), *said.about(EXAMPLE))
+    yield "Equation", [equation, figure("line", predictors == 1)]
     yield "Penalty", [figure("cv"), figure("path")]
     if has_estimates(fit):
         tidy, percent = coefficients(fit, level), f"{level * 100:.6g}%"
-        tidy = tidy.with_columns(
-            term=pl.Series([term_name(fit, t) for t in tidy["term"]], dtype=pl.String)
-        )
-        table = _table(tidy, {"conf_low": f"Lower {percent}", "conf_high": f"Upper {percent}"})
-        yield "Coefficients", [
-            _text(table, *(text for text in remarks(fit) if text not in fit.notes)),
-            figure("coefficients", len(tidy) > 2),
-            _text(*effects, *said.about(CAUTION)[1:]),
-            figure("effects", 1 < predictors <= 500),
-            figure("profile", isinstance(fit, Likelihood)),
-        ]  # fmt: skip
-    rows = fit.rows if isinstance(fit, Fit) else None
-    yield "Checks", [
-        _text(*(_unnoted(said.checks, fit)[1:] if said.checks else said.about(CHECKS))),
-        figure("diagnostics", rows),
-        figure("residuals", predictors > 1 and verdicts.get("linearity", OK) != OK),
-    ]  # fmt: skip
-    yield "Full summary", [_text(*_unnoted(fit, fit))]
+        names = pl.Series("term", [term_name(fit, name) for name in tidy["term"]], pl.String)
+        ends = {"conf_low": f"Lower {percent}", "conf_high": f"Upper {percent}"}
+        about = [text for text in remarks(fit) if text not in fit.notes]
+        table = _text(_table(tidy.with_columns(names), ends), *about)
+        yield "Coefficients", [table, figure("coefficients", len(tidy) > 2), figure("profile")]
+        meaning = _text(*said.about(EFFECT), *said.about(CAUTION)[1:])
+        yield "What they mean", [meaning, figure("effects", 1 < predictors <= 500)]
+    checks = _text(*(without_notes(said.checks)[1:] if said.checks else said.about(CHECKS)))
+    bent = figure("residuals", predictors > 1 and verdicts.get("linearity", OK) != OK)
+    yield "Checks", [checks, figure("diagnostics", isinstance(fit, Fit) and fit.rows), bent]
+    yield "Full summary", [_text(*without_notes(fit))]
     if isinstance(fit, Fit):
         yield "Data", [_columns(fit)]
 
 
-def _unnoted(result: Any, fit: Any) -> list[Section]:
-    """The fit's notes are in the conclusion."""
-    notes = note_sections(fit.notes)
-    return [section for section in result.sections() if section not in notes]
+def _conclusion(said: Explanation, predictors: int, verdicts: dict[str, str]) -> Iterator[Section]:
+    yield from said.about(FIT)
+    effects = said.table.filter(pl.col("term") != INTERCEPT).drop_nulls("estimate")
+    clear = effects.filter(pl.col("conf_low") * pl.col("conf_high") > 0)["term"]
+    if predictors == 1 and len(effects) < 4:
+        yield from effects["sentence"]
+    elif predictors > 1 and len(clear):
+        names = listing(clear.unique(maintain_order=True), 5)
+        yield f"With the other predictors fixed, there is a clear association with {names}."
+    if doubts := [name.replace("_", " ") for name, verdict in verdicts.items() if verdict != OK]:
+        yield f"The checks raise doubts about {listing(doubts)}: see below."
+    yield from (*said.about(CAUTION)[:1], *note_sections(said.notes))
 
 
 def _columns(fit: Fit) -> str:
@@ -233,11 +231,12 @@ def _best(found: pl.DataFrame, fits: Sequence[Any]) -> str:
     ):
         if not found[name].null_count():
             (j, least), (k, then) = sorted(enumerate(found[name]), key=lambda pair: pair[1])[:2]
-            if rounded(least, 4) == rounded(then, 4):
-                return f"Models ({j + 1}) and ({k + 1}) do equally well ({HEADERS[name]} {rounded(least, 4)})."
+            least, then = rounded(least, 4), rounded(then, 4)
+            if least == then:
+                return f"Models ({j + 1}) and ({k + 1}) do equally well ({HEADERS[name]} {least})."
             return (
-                f"Model ({j + 1}), {name_of(fits[j])}, {words} {rounded(least, 4)}, against "
-                f"{rounded(then, 4)} for the next). A small gap may be chance."
+                f"Model ({j + 1}), {name_of(fits[j])}, {words} {least}, against {then} for the "
+                "next). A small gap may be chance."
             )
     return "These models have no statistic in common to rank them by."
 
@@ -248,7 +247,7 @@ def _data(description: Description) -> Iterator[Part]:
     gaps = listing(f"{name} ({n:,})" for name, n in table["column", "missing"].rows() if n)
     gaps = f"Values are missing in {gaps}." if gaps else "No value is missing."
     yield "In brief", [_text(f"Columns by type: {kinds}.", gaps, *note_sections(description.notes))]
-    yield "Columns", [_text(*_unnoted(description, description)[1:])]
+    yield "Columns", [_text(*without_notes(description)[1:])]
     yield (
         "Plots",
         [

@@ -126,5 +126,6 @@ def _given_axes(ax: Any, wanted: int, shape: tuple[int, int]) -> list[Axes]:
             grid = place.subgridspec(*shape, hspace=0.4, wspace=0.3)
             return [axes[0].get_figure().add_subplot(grid[j]) for j in range(wanted)]
     raise BetahatError(
-        f"This plot has {count(wanted, 'panel')}: ax must be that many Matplotlib axes, or one subplot."
+        f"This plot has {count(wanted, 'panel')}: ax must be that many Matplotlib axes, or one "
+        "subplot to divide."
     )

@@ -8,7 +8,9 @@ import polars as pl
 
 from betahat.display import printable
 
+_FIXED, _SCIENTIFIC = "0.000000", "0.0000E+00"
 _STYLES: dict[str, dict[str, Any]] = {
+    "": {},
     "title": {"bold": True},
     "head": {"italic": True, "align": "center", "top": 2, "bottom": 1},
     "last": {"bottom": 2},
@@ -25,25 +27,31 @@ class Sheet:
 
     def __init__(self, book: Any, name: str, first_width: float = 22, width: float = 15) -> None:
         self.name, self.cells = name, book.add_worksheet(name)
-        self.styles = {key: book.add_format(style) for key, style in _STYLES.items()}
+        self.styles = {
+            (key, digits): book.add_format(({"num_format": digits} if digits else {}) | style)
+            for key, style in _STYLES.items()
+            for digits in ("", _FIXED, _SCIENTIFIC)
+        }
         self.cells.set_column(0, 0, min(first_width, 110))
         self.cells.set_column(1, 30, width)
         self.cells.set_landscape()
         self.cells.fit_to_pages(1, 0)
 
     def put(self, row: int, column: int, values: Iterable[Any], style: str = "") -> None:
-        form = self.styles.get(style)
         for j, value in enumerate(values, column):
             if isinstance(value, str):
-                self.cells.write_string(row, j, printable(value), form)
+                # The library would take "<r>...</r>" for its own markup.
+                text = printable(value) + " " * value.endswith("</r>")
+                self.cells.write_string(row, j, text, self.styles[style, ""])
             elif value is None or not math.isfinite(value):
-                self.cells.write_blank(row, j, None, form)
+                self.cells.write_blank(row, j, None, self.styles[style, ""])
             else:
-                self.cells.write_number(row, j, value, form)
+                digits = _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
+                self.cells.write_number(row, j, value, self.styles[style, digits * bool(value % 1)])
 
     def formula(self, row: int, column: int, text: str, value: Any = "", style: str = "") -> None:
         """`value` is for programs that do not calculate."""
-        self.cells.write_formula(row, column, f"={text}", self.styles.get(style), value)
+        self.cells.write_formula(row, column, f"={printable(text)}", self.styles[style, ""], value)
 
     def table(self, row: int, title: str, frame: pl.DataFrame) -> int:
         """Gives the next free row."""

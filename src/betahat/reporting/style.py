@@ -123,9 +123,26 @@ def dots(ax: Axes, x: Array, y: Array, drawn: Array, colours: Any = INK) -> None
         ax.hexbin(x[many], y[many], gridsize=55, cmap=_DENSITY, **options)
         present, colours = present & ~drawn, INK
     colours = colours if isinstance(colours, str) else colours[present]
-    few = many.sum() <= 300
+    few = len(x) <= 400
     options = {"linewidths": 0, "alpha": 0.75 if few else 0.5, "rasterized": not few}
     ax.scatter(x[present], y[present], 20 if few else 7, colours, **options)
+
+
+def tag(ax: Axes, x: Array, y: Array, names: Sequence[str]) -> None:
+    """Name some points, each on the side where it is furthest from the other names and points."""
+    ax.margins(0.09)
+    ax.autoscale_view()
+    taken = list(ax.transLimits.transform(np.column_stack([x, y])) * (3, 15))  # in label sizes
+    sides = {(1, 0): "left", (-1, 0): "right", (0, 1): "center", (0, -1): "center"}
+    for j, name in enumerate(names):
+        places = {side: taken[j] + np.multiply(side, (0.15, 1)) for side in sides}
+        others = np.array([*taken[:j], *taken[j + 1 :], (taken[j][0] // 1.5 * 3, taken[j][1])])
+        side = max(
+            sides, key=lambda s: min(np.hypot(*((others - places[s]) * (3, 1)).T).min(), 1.3)
+        )
+        taken.append(places[side])
+        options: Any = {"textcoords": "offset points", "ha": sides[side], "va": "center"}
+        ax.annotate(name, (x[j], y[j]), (4 * side[0], 8 * side[1]), size=8, **options)
 
 
 def finish(ax: Axes) -> None:

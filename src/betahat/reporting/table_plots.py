@@ -60,7 +60,9 @@ class ModelPlots(Plots):
                 at = np.array([names.index(name) for name in table["term"]])
                 at = at + (j - (len(tables) - 1) / 2) * 0.7 / len(tables)
                 if "conf_low" in table.columns:
-                    ax.hlines(at, *table["conf_low", "conf_high"].to_numpy().T, colour)
+                    ax.hlines(
+                        at, table["conf_low"].to_numpy(), table["conf_high"].to_numpy(), colour
+                    )
                 (mark,) = ax.plot(
                     table["estimate"].to_numpy(), at, "osD^v"[j % 5], color=colour, ms=5
                 )
@@ -147,8 +149,11 @@ class DataPlots(Plots):
             return label(ax, "", f"Rows by {name}" + " (commonest)" * (len(names) == 12), "")
         x = self.description.values[name]
         if len(x := x[np.isfinite(x)]):
-            pad = 0 if np.ptp(x) > 1e-12 * abs(x[0]) else abs(x[0]) / 100 or 0.5
-            bins = min(2 + int(len(x) ** 0.5), 40)
+            bins, pad = min(2 + int(len(x) ** 0.5), 40), 0.0
+            if np.ptp(x) <= 1e-12 * abs(x[0]):
+                bins, pad = 1, abs(x[0]) / 100 or 0.5
+            elif np.ptp(x) < 2 * bins and not (x % 1).any():  # a bar for each whole number
+                bins, pad = int(np.ptp(x)) + 1, 0.5
             ax.stairs(*np.histogram(x, bins, (x.min() - pad, x.max() + pad)), fill=True, color=BLUE)
         if self.kinds[name] == DATE:
             date_axis(ax.xaxis)

@@ -24,6 +24,7 @@ from betahat.reporting.contents import Request, coefficients, has_estimates, nam
 from betahat.reporting.sheets import Sheet, room
 
 _CHARTED = 6  # predictors
+_CHARTED_ROWS = 2000
 _SIDE = 10  # the first column beside the tool's own
 
 
@@ -61,10 +62,8 @@ def write_workbook(request: Request, path: Path) -> None:
         _explanation(Sheet(book, f"Explanation{number}", 110), said)
         if said.inputs:
             write_calculator(book, number, said.inputs, request.level)
-            if isinstance(fit, LinearFit) and said.inputs.sample:
-                _charts(
-                    book, sheet, row, Sheet(book, f"Chart data{number}"), fit, said.inputs.sample
-                )
+        if isinstance(fit, LinearFit) and fit.rows:
+            _charts(book, sheet, row, Sheet(book, f"Chart data{number}"), fit)
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
@@ -130,10 +129,9 @@ def _percentiles(n: int) -> np.ndarray:
     return 100 * (np.arange(n) + 0.5) / n
 
 
-def _charts(
-    book: Any, sheet: Sheet, row: int, data: Sheet, fit: LinearFit, sample: RowSample
-) -> None:
+def _charts(book: Any, sheet: Sheet, row: int, data: Sheet, fit: LinearFit) -> None:
     """The tool's residual, line fit and normal probability plots."""
+    sample = RowSample.of(fit, "report()", _CHARTED_ROWS)
     design, y = fit.design, plain(fit.design.nodes[str(fit.design.response)])
     names = [name for name in design.predictors if design.kinds[name] != TEXT][:_CHARTED]
     heads = [y, f"Predicted {y}", "Residuals", "Sample Percentile", y, *names]
@@ -158,7 +156,7 @@ def _charts(
         chart = book.add_chart({"type": "scatter"})
         for j, colour, mark in zip(ys, ("#0072B2", "#D55E00"), ("circle", "diamond")):
             across, up = ([data.name, 1, c, len(columns[c]), c] for c in (x, j))
-            marker = {"type": mark, "size": 5 if len(ordered) < 500 else 2}
+            marker: Any = {"type": mark, "size": 5 if len(ordered) < 500 else 2}
             marker |= {"fill": {"color": colour}, "border": {"none": True}}
             chart.add_series(
                 {"name": [data.name, 0, j], "categories": across, "values": up, "marker": marker}
@@ -192,6 +190,8 @@ def _tables(sheet: Sheet, fit: Any, level: float) -> None:
 def _explanation(sheet: Sheet, said: Explanation) -> None:
     row = 0
     for section in said.sections():
+        assert isinstance(section, str)
         row += bool(row) and isinstance(section, Heading)
         sheet.put(row, 0, [section], "title" if isinstance(section, Heading) else "prose")
+        sheet.cells.set_row(row, 3 + 15 * len(textwrap.wrap(section, 100)))
         row += 1

@@ -1,0 +1,163 @@
+import io
+import subprocess
+import sys
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from scipy import stats
+
+import betahat as bh
+from betahat.analysis.sample import RowSample, smooth
+from betahat.reporting.plot import kinds
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def points(ax):
+    return next(c for c in ax.collections if isinstance(c, PathCollection)).get_offsets().data
+
+
+@pytest.fixture(scope="module")
+def large():
+    random = np.random.default_rng(1)
+    x, y = random.normal(size=(2, 300_000))
+    y[123_456], x[7] = 40, 30
+    return pl.DataFrame(
+        {"x": x, "y": y + x, "g": np.array(["a", "b"])[random.integers(2, size=len(x))]}
+    )
+
+
+@pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.lasso])
+def test_every_kind_draws_and_leaves_the_settings_alone(cars, make):
+    before, fit = dict(matplotlib.rcParams), make("mpg ~ wt * factor(am)", cars)
+    for kind in kinds([fit]):
+        assert all(ax.has_data() for ax in bh.plot(fit, kind).axes), kind
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_the_line_and_its_bands(cars):
+    fit = bh.lm("mpg ~ wt", cars)
+    (ax,) = bh.plot(fit, level=0.9).axes
+    x, y = ax.lines[0].get_data()
+    assert y == pytest.approx(37.285126 - 5.344472 * x, 1e-6)
+    assert points(ax) == pytest.approx(cars["wt", "mpg"].to_numpy())
+    for band, kind in zip(ax.collections[1:], ("confidence", "prediction"), strict=True):
+        upper = fit.predict({"wt": x}, interval=kind, level=0.9)["upper"]
+        assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(upper.max())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("wt", "mpg")
+
+
+def test_diagnostics_name_the_rows_that_r_names(cars):
+    fit = bh.lm("mpg ~ wt", cars)
+    fitted, qq, _, leverage = bh.plot(fit, "diagnostics").axes
+    # Chrysler Imperial, Fiat 128 and Toyota Corolla
+    assert (
+        {t.get_text() for t in fitted.texts}
+        == {t.get_text() for t in leverage.texts}
+        == {"16", "17", "19"}
+    )
+    assert points(qq)[:, 0] == pytest.approx(stats.norm.ppf((np.arange(32) + 0.5) / 32))
+    assert points(leverage) == pytest.approx(fit.augment()["hat", "std_resid"].to_numpy())
+
+
+def test_an_added_variable_plot_has_both_sets_of_residuals(homes):
+    (ax,) = bh.plot(bh.lm("price ~ size + district + age", homes), "added", terms="age").axes
+    others = bh.model_matrix("~ size + district", homes).to_numpy()
+    both = homes["age", "price"].to_numpy()
+    assert points(ax) == pytest.approx(both - others @ np.linalg.lstsq(others, both)[0])
+
+
+def test_the_drawn_distances_square_to_the_sums(cars):
+    for ax, total in zip(
+        bh.plot(bh.lm("mpg ~ wt", cars), "sums").axes, (1126.047, 847.725, 278.322)
+    ):
+        lengths = np.diff(np.array(ax.collections[0].get_segments())[:, :, 1])
+        assert (lengths**2).sum() == pytest.approx(total, 1e-5)
+
+
+def test_several_fits_paths_and_profiles(cars):
+    fits = [make("mpg ~ wt", cars) for make in (bh.lm, bh.lm_mle, bh.lad)]
+    (ax,) = bh.plot(fits).axes
+    assert [t.get_text() for t in ax.get_legend().texts] == [fit.method for fit in fits]
+    assert np.polyfit(*ax.lines[2].get_data(), 1)[0] == pytest.approx(fits[2].coef["wt"])
+    lasso = bh.lasso("mpg ~ cyl + hp + wt", cars)
+    marks = [line.get_xdata()[0] for line in bh.plot(lasso).axes[0].lines[1:]]
+    assert marks == [lasso.lambda_min, lasso.lambda_1se]
+    line = bh.plot(lasso, "path", terms="hp").axes[0].lines[0]
+    assert line.get_ydata() == pytest.approx(lasso.path.filter(term="hp")["estimate"].to_numpy())
+    assert [ax.get_xlabel() for ax in bh.plot(fits[1]).axes] == ["(Intercept)", "wt", "sigma"]
+
+
+def test_large_data_is_density_with_its_extreme_rows(large):
+    figure = bh.plot(bh.lm("y ~ x", large), "diagnostics")
+    ax = figure.axes[0]
+    assert isinstance(ax.collections[0], PolyCollection) and len(points(ax)) < 100
+    assert ax.texts[0].get_text() == "123456" and points(ax)[:, 0].max() > 29
+    assert "random sample" in figure.get_supxlabel()
+    assert points(figure.axes[1])[-1, 0] == pytest.approx(stats.norm.isf(0.5 / 300_000))
+    assert points(bh.plot(large).axes[2]).max(axis=0) == pytest.approx(large["x", "y"].max().row(0))
+
+
+def test_the_sample_does_not_depend_on_how_the_rows_are_split(large):
+    pieces = pl.concat([part.lazy() for part in large.iter_slices(41_000)])
+    whole, split = (RowSample.of(bh.lm("y ~ x + g", data), "") for data in (large, pieces))
+    assert 9000 < len(whole["row"]) < 11_000
+    assert whole["row"].tolist() == split["row"].tolist()
+    assert whole.columns["g"].tolist() == large["g"][whole["row"]].to_list()
+
+
+def test_the_trend_follows_a_line_exactly():
+    x = np.random.default_rng(0).exponential(size=200)
+    at, trend = smooth(x, 3 - 2 * x)
+    assert trend == pytest.approx(3 - 2 * at)
+
+
+def test_given_axes_are_used(cars):
+    fit, figure = bh.lm("mpg ~ wt + hp", cars), Figure()
+    axes = figure.subplots(3, 2)
+    assert bh.plot(fit, "qq", ax=axes[0, 0]) is figure and axes[0, 0].has_data()
+    assert bh.plot(fit, "diagnostics", ax=axes[1:]) is figure and axes[2, 1].has_data()
+    assert len(bh.plot(fit, "residuals", ax=axes[0, 1]).axes) == 8
+    with pytest.raises(bh.BetahatError, match="4 panels"):
+        bh.plot(fit, "diagnostics", ax=axes[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["<script>", "=1+1", "a_b & 50%", "$x$", r"$\frac$", "가격", "_x", "\U00013000"]
+)
+def test_names_stay_text(name):
+    data = {name: [1.0, 2, 4, 7, 8, 3], "g": [name, "b"] * 3, "y": [1, 3, 2, 5, 4, 9]}
+    for kind in ("line", "effects"):
+        figure = bh.plot(bh.lm("y ~ .", data), kind)
+        figure.savefig(io.BytesIO(), dpi=30)  # a missing letter would warn
+        shown = [text for text in figure.findobj(Text) if name in text.get_text()]
+        assert len(shown) > 1 and not any(text.get_parse_math() for text in shown)
+
+
+def test_what_cannot_be_drawn_is_an_error(cars, tmp_path):
+    fit = bh.lm("mpg ~ wt + hp", cars)
+    bh.save(fit, tmp_path / "m.json")
+    saved = bh.load(tmp_path / "m.json")
+    assert bh.plot(saved).axes[0].has_data() and len(bh.plot(saved, "effects").axes) == 2
+    for arguments, message in [
+        ((fit, "path"), "kinds are 'diagnostics', .*'qq', .*'residuals'"),
+        ((saved, "qq"), "saved model"),
+        (([fit, bh.lm("hp ~ wt", cars)],), "same response"),
+        (([],), "empty list"),
+        ((bh.check(fit),), "not Checks"),
+    ]:
+        with pytest.raises(bh.BetahatError, match=message):
+            bh.plot(*arguments)
+
+
+def test_a_notebook_needs_no_pyplot():
+    code = (
+        "import sys, betahat as bh; figure = bh.plot({'x': [1, 2], 'y': [3, 5]});"
+        "assert figure._repr_png_()[1:4] == b'PNG' and 'matplotlib.pyplot' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
