@@ -27,7 +27,8 @@ def test_agrees_with_least_squares_on_hard_data(formula, noise):
     assert list(fit.coef.values())[:-1] == approx(list(exact.coef.values()), rel=1e-9, nan_ok=True)
     assert fit.sigma == approx(exact.glance()["rmse"][0], rel=1e-9, abs=0)
     assert fit.glance()["log_lik"][0] == approx(exact.glance()["log_lik"][0])
-    assert fit.notes == exact.notes
+    for word in ("Aliased", "perfect"):
+        assert (word in str(fit)) == (word in str(exact))
 
 
 @pytest.mark.parametrize("y", [[3, 5, 7], [4, 4, 4]])

@@ -221,3 +221,11 @@ def test_fits_that_are_not_comparable_are_refused():
 def test_bad_arguments(function, options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.mle(function, **{"start": START} | options)
+
+
+def test_a_profile_steps_back_quietly_too():
+    with warnings.catch_warnings(action="error"):
+        fit = bh.mle(lambda p: -np.log(p) - 9 * np.log(1 - p), {"p": 0.5})
+        limits = np.array(fit.tidy(interval="profile").row(0)[-2:])
+    assert -2 * np.log(limits / 0.1 * ((1 - limits) / 0.9) ** 9) == approx(3.841459)
+    assert limits[0] < 0.1 < limits[1]

@@ -57,7 +57,7 @@ def _names(fit: LinearFit) -> list[str]:
 
 def _inverse(solution: Solution, meat: Array | None = None) -> Array:
     """(X'X)⁻¹, or a sandwich, from the fit's factor: inverting X'X itself would lose digits."""
-    rows = solution.whitened_coefficients()
+    rows = solution.whitened_coefficients
     matrix = (rows if meat is None else rows @ meat) @ rows.T
     sizes = np.sqrt(abs(matrix.diagonal()))
     return np.where(abs(matrix) < 1e-14 * np.outer(sizes, sizes), 0, matrix)

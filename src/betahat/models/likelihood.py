@@ -12,7 +12,7 @@ import polars as pl
 from betahat.display import Heading, Printable, Section, note_sections, number
 from betahat.errors import BetahatError, count, listing, require_choice
 from betahat.models.fit import checked_level, coefficient_table, frame, one_row
-from betahat.models.parameters import Problem
+from betahat.models.parameters import Problem, quietly
 from betahat.models.printing import coefficient_sections
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import critical
@@ -200,6 +200,7 @@ class CustomFit(Likelihood):
         names = [term for term, free in zip(self.problem.terms, self.problem.free) if free]
         return names, self.optimum.x.copy(), np.sqrt(self.vcov.diagonal())
 
+    @quietly()
     def profiles(self) -> list[Profile | None]:
         if not math.isclose(self.problem.value(self._point()), self.optimum.value, rel_tol=1e-10):
             raise BetahatError(
@@ -217,6 +218,7 @@ class CustomFit(Likelihood):
         line[problem.free] = np.nan_to_num(covariances / covariances[j])
         solved = {best[place]: best}
 
+        @quietly()
         def deviance(value: float) -> float:
             nearest = solved[min(solved, key=lambda known: abs(known - value))]
             starts = np.array([nearest + line * (value - nearest[place]), nearest, problem.start])

@@ -112,7 +112,7 @@ class NormalFit(Likelihood, CoefficientFit):
 
     def estimates(self) -> tuple[list[str], Array, Array]:
         solution, covariance = self.solution, self.covariance
-        variances = self.by_term(covariance.variances(solution.whitened_coefficients()))
+        variances = self.by_term(covariance.variances(solution.whitened_coefficients))
         return (
             [*self.terms, "(sigma)" if "sigma" in self.terms else "sigma"],
             np.append(self.by_term(solution.estimates), self.sigma),

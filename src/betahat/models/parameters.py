@@ -3,13 +3,21 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.numerics.optimise import Optimum, minimise
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A search tries values that make no sense, and the warnings about them help nobody."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
 
 
 class Problem:
@@ -84,7 +92,7 @@ class Problem:
                 f"The function must take {listing(self.places)} as keyword arguments: {error}."
             ) from None
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with quietly():
                 value = self.function(**self.arguments(self.start))
         except (ArithmeticError, ValueError) as error:
             raise BetahatError(f"The function fails at the start: {error}.") from error
@@ -118,7 +126,7 @@ class Problem:
             x[free] = moved
             return self.value(x)
 
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             return minimise(value, start[free], self.lower[free], self.upper[free])
 
 

@@ -19,7 +19,8 @@ from betahat.models.residuals import row_table
 from betahat.numerics.block import Array, Block
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.moments import Moments
-from betahat.numerics.quantile import QuantileFitter, sandwich
+from betahat.numerics.parallel import in_threads
+from betahat.numerics.quantile import QuantileFitter, bandwidth, sandwich
 from betahat.numerics.solution import Solution
 
 
@@ -46,7 +47,7 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
     require_room(rows.design)
     rows, chunk = rows.survey_whole()
     design, block, y = rows.design, chunk.block, chunk.response
-    require_memory(4 * len(block) * block.width, "lad()", "Use fewer rows or terms.")
+    require_memory(5 * len(block) * block.width, "lad()", "Use fewer rows or terms.")
     # Least squares decides which columns are aliased, and makes the others orthonormal.
     solution = solve_moments(rows, Moments.of(block))
     if not (k := len(solution.kept)):
@@ -62,16 +63,17 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
     if solution.rss:
         q = solution.whitened(solution.center(block)).rows
         fitter = QuantileFitter(q, y - np.median(y[:: 1 + len(y) // 1000]) * design.intercept)
-        vertex = fitter.solve(quantile)
+        h = bandwidth(quantile, len(y))
+        vertex, *nearby = in_threads(fitter.solve, [quantile, quantile - h, quantile + h])
         solution, residuals = _through(solution, block.take(vertex.basis)), vertex.residuals
         if not fitter.is_unique(vertex):
             notes.append(
                 "The solution is not unique: other coefficients have exactly the same loss, as "
                 "any value between the middle two is a median. This is one of the extreme ones."
             )
-        meat, blind, crossed = sandwich(fitter, vertex)
+        meat, blind, crossed = sandwich(fitter, vertex, *nearby)
         covariance = replace(covariance, meat=meat, blind=blind)
-        unknown = np.isnan(covariance.variances(solution.whitened_coefficients()))
+        unknown = np.isnan(covariance.variances(solution.whitened_coefficients))
         if unknown.any():
             notes.append(
                 f"There is no standard error for "

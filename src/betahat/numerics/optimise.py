@@ -14,9 +14,9 @@ import numpy as np
 from betahat.numerics.curvature import Objective, derivatives, stretch
 
 EPSILON = float(np.finfo(float).eps)
-# Second differences to measure across: steps of 0.1 standard errors suit most likelihoods, shorter
-# ones suit those far from quadratic, and longer ones those that are computed to few digits.
-BENDS = (1e-2, 1e-5, 0.5)
+# Second differences to measure across: steps of 0.03 standard errors suit most likelihoods,
+# shorter ones those far from quadratic, and longer ones those that are computed to few digits.
+BENDS = (1e-3, 1e-5, 0.5)
 # A direction is flat if nothing changes over this many of its parameters' own standard errors.
 FLAT_BEYOND = 1e8
 
@@ -157,7 +157,7 @@ class _Search:
             self.rescale()
             noise = float(self.noise())
             bend = max(least_bend, 1e4 * noise, min(1.0, 1e8 * noise))
-            gain = max(1e-7 * least_bend, 10 * noise)  # a smaller fall in f is no progress
+            gain = max(1e-6 * least_bend, 10 * noise)  # a smaller fall in f is no progress
             self.snap(gain / 2)
             if held is None or (held != self.on_bound()).any():
                 held, calm = self.on_bound(), 0

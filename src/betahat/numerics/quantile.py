@@ -38,7 +38,7 @@ class QuantileFitter:
         self.jitter = random.uniform(-1e-11, 1e-11, n)
         self.size = max(200 * k, round(0.5 * (n * k) ** (2 / 3)))
         self.sample: np.ndarray | None = None
-        if n > 2 * self.size:
+        if n > self.size * max(2, k / 10):  # with many columns, simplex steps outweigh the gain
             # Sampling by leverage keeps the rare levels of a factor in the sample.
             chance = np.minimum(1, self.size * (leverage / k + 1 / n) / 2)
             self.sample = np.flatnonzero(random.random(n) < chance)
@@ -172,9 +172,10 @@ def _simplex(
     k = x.shape[1]
     r, basis, corner = r.copy(), np.full(k, -1), np.eye(k)
     signs = np.where(r > 0, tau, tau - 1)
-    for _ in range(1000 + 200 * k):
-        inverse = np.linalg.inv(corner)
-        force = (pull + signs @ x) @ inverse
+    for step in range(1000 + 200 * k):
+        if step % 16 == 0:  # in between they are updated, which gathers rounding error
+            inverse, total = np.linalg.inv(corner), pull + signs @ x
+        force = total @ inverse
         real = basis >= 0
         rise, fall = real * (1 - tau) - force, real * tau + force  # the loss's slope on each edge
         slopes = np.minimum(rise, fall)
@@ -192,11 +193,15 @@ def _simplex(
         if passed is None:
             return None
         r -= times[passed[-1]] * rate
-        passed = ahead[passed]
-        signs[passed] = 2 * tau - 1 - signs[passed]
-        if real[j]:
-            signs[basis[j]] = tau - (side > 0)
-        basis[j], corner[j], signs[passed[-1]] = passed[-1], x[passed[-1]], 0
+        changed = np.append(basis[j : j + real[j]], ahead[passed])
+        before, entering = signs[changed], changed[-1]
+        signs[changed] = np.where(before == 0, tau - (side > 0), 2 * tau - 1 - before)
+        basis[j], corner[j], signs[entering] = entering, x[entering], 0
+        total += (signs[changed] - before) @ x[changed]
+        pivots = x[entering] @ inverse
+        column = inverse[:, j] / pivots[j]
+        inverse -= np.outer(column, pivots)
+        inverse[:, j] = column
     return None
 
 
@@ -213,19 +218,19 @@ def _until_level(times: np.ndarray, rates: np.ndarray, descent: float) -> np.nda
     return None
 
 
-def sandwich(fitter: QuantileFitter, vertex: Vertex) -> tuple[np.ndarray, np.ndarray, int]:
+def sandwich(
+    fitter: QuantileFitter, vertex: Vertex, below: Vertex, above: Vertex
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Hendricks and Koenker's (1992) covariance of the coefficients of q, or NaN; the rows of q
     with leverage 1, about which it says nothing; and the number of rows without a density.
 
     A row's density is estimated from the gap there between the fits to two nearby quantiles.
     """
     q, tau = fitter.q, vertex.tau
-    h = _bandwidth(tau, len(q))
-    bases = (fitter.solve(tau + side * h).basis for side in (-1, 1))
-    low, high = (np.linalg.solve(q[basis], vertex.residuals[basis]) for basis in bases)
+    low, high = (np.linalg.solve(q[v.basis], vertex.residuals[v.basis]) for v in (below, above))
     gaps, alone = q @ (high - low), fitter.norms > 1 - 1e-10
     positive = gaps > 1e-9 * math.hypot(*low, *high) * fitter.norms
-    density = 2 * h / np.where(positive, gaps, np.inf)
+    density = (above.tau - below.tau) / np.where(positive, gaps, np.inf)
     density[alone] = _typical(density)  # any value serves: these rows are orthogonal to the rest
     values, vectors = np.linalg.eigh((q.T * density) @ q)
     if values[0] <= 1e-12 * values[-1]:
@@ -233,7 +238,7 @@ def sandwich(fitter: QuantileFitter, vertex: Vertex) -> tuple[np.ndarray, np.nda
     return tau * (1 - tau) * (vectors / values**2) @ vectors.T, q[alone], int((~positive).sum())
 
 
-def _bandwidth(tau: float, n: int) -> float:
+def bandwidth(tau: float, n: int) -> float:
     """Hall and Sheather's (1988), halved until tau plus or minus it is a quantile."""
     z = ndtri(tau)
     density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
