@@ -67,7 +67,7 @@ def learn(
 def _draft(
     outline: Outline, columns: tuple[tuple[str, str], ...], weights: str | None, from_arrays: bool
 ) -> tuple[Design, list[Node], list[Node]]:
-    """All that follows from the columns' kinds; and the calls and factors that need their values."""
+    """All that the columns' kinds decide; and the calls and factors that need their values."""
     kinds, response, nodes = dict(columns), outline.response, outline.nodes
     if weights and kinds[weights] not in (NUMBER, LOGICAL):
         raise BetahatError(f"The weights must be numbers, but '{weights}' holds {kinds[weights]}.")
