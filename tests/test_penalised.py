@@ -142,6 +142,7 @@ def test_units_offsets_and_zero_weights_change_nothing(alpha, columns):
     assert_allclose(fit.cv, plain.cv, rtol=1e-8)
     assert_allclose(fit.predict(moved)["fit"], plain.predict(x)["fit"], atol=1e-9)
     assert fit.augment()["row"].to_list() == list(range(5, 40))
+    assert_allclose(fit.augment()["resid"], (y - plain.predict(x)["fit"].to_numpy())[5:], atol=1e-9)
 
 
 def test_constant_and_repeated_columns(cars):
@@ -308,6 +309,17 @@ def test_ridge_needs_no_numba():
 def test_bad_options(cars, options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.elastic_net(**{"formula": MODEL, "data": cars} | options)
+
+
+def test_scikit_learns_alpha_is_explained(cars):
+    with pytest.raises(bh.BetahatError, match="is lambdas"):
+        bh.lasso(MODEL, cars, alpha=0.1)
+
+
+def test_labelled_penalty_factors_go_by_label(cars):
+    factors = {"wt": 0, "hp": 2, "cyl": 1}
+    fit = bh.lasso(MODEL, cars, penalty_factor=pytest.importorskip("pandas").Series(factors))
+    assert_same(fit, bh.lasso(MODEL, cars, penalty_factor=[1, 2, 0]))
 
 
 @pytest.mark.parametrize("at", ["best", -1, np.nan, np.inf, None, True, [0.1]])

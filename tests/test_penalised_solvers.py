@@ -99,6 +99,16 @@ def test_descent_finds_the_exact_answer(monkeypatch, form, alpha, intercept):
     np.testing.assert_allclose(fit.path["estimate"], exact.path["estimate"], atol=1e-7)
 
 
+def test_descent_is_quick_on_columns_with_a_common_factor(monkeypatch):
+    monkeypatch.setattr(lasso, "ROOM", 0)
+    monkeypatch.setattr(descent, "MOST_SWEEPS", 3000)
+    rng = np.random.default_rng(0)
+    x = 0.1 * rng.normal(size=(40, 600)) + rng.normal(size=(40, 1))
+    y = x[:, 0] + rng.normal(size=40)
+    fit = bh.elastic_net(x=x, y=y, alpha=0.01, folds=None, lambdas=0.3)
+    assert worst_breach(fit, x, y, np.ones(40), np.ones(600), True, True) < 1e-9
+
+
 @pytest.mark.parametrize("room", [5000, 0])
 def test_failing_to_converge_is_an_error(monkeypatch, room):
     def going_nowhere(gram, cross, l1, l2, lambdas, accuracy, state, out):

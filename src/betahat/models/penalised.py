@@ -24,7 +24,7 @@ SMALL_SPARSE = 10**6  # cells: so few are treated as any array is
 
 def lasso(formula: str | None = None, data: Any = None, **options: Any) -> PenalisedFit:
     """Fit the lasso, which sets some coefficients to zero: `elastic_net` with `alpha=1`."""
-    return elastic_net(formula, data, alpha=1, **options)
+    return elastic_net(formula, data, alpha=1, **_without_alpha(options))
 
 
 def ridge(formula: str | None = None, data: Any = None, **options: Any) -> PenalisedFit:
@@ -32,7 +32,16 @@ def ridge(formula: str | None = None, data: Any = None, **options: Any) -> Penal
 
     It also takes `folds="loo"`, for leave-one-out cross-validation in closed form.
     """
-    return elastic_net(formula, data, alpha=0, **options)
+    return elastic_net(formula, data, alpha=0, **_without_alpha(options))
+
+
+def _without_alpha(options: dict[str, Any]) -> dict[str, Any]:
+    if "alpha" in options:
+        raise BetahatError(
+            "alpha mixes the two penalties, and only elastic_net() takes it. The penalty's "
+            "strength, which scikit-learn calls alpha, is lambdas."
+        )
+    return options
 
 
 def elastic_net(
@@ -65,7 +74,7 @@ def elastic_net(
     """
     if not isinstance(alpha, Real) or isinstance(alpha, bool) or not 0 <= alpha <= 1:
         raise BetahatError(f"alpha must be from 0 (ridge) to 1 (the lasso), not {alpha!r}.")
-    if standardize not in (True, False):
+    if not isinstance(standardize, bool | np.bool_):
         raise BetahatError(f"standardize must be True or False, not {standardize!r}.")
     grid = None if lambdas is None else np.unique(_sizes(lambdas, "lambdas"))[::-1].copy()
     validation: Validation = None if folds is None else "folds"
@@ -136,6 +145,8 @@ def _checked_factors(given: Any, design: Design) -> Array:
     """A factor for each column, scaled to average 1."""
     names = design.names[1:]
     factors = np.ones(len(names))
+    if hasattr(given, "keys") and any(isinstance(key, str) for key in dict(given)):
+        given = dict(given)  # a labelled pandas Series goes by its labels
     if isinstance(given, Mapping):
         places = {name: slice(j, j + 1) for j, name in enumerate(names)}
         places |= {term.label: slice(term.start - 1, term.stop - 1) for term in design.terms}
@@ -155,6 +166,7 @@ def _checked_factors(given: Any, design: Design) -> Array:
         )
     if not factors.any():
         raise BetahatError("Every penalty_factor is 0, so nothing is penalised. Use lm().")
+    factors /= factors.max()
     return factors / factors.mean()
 
 

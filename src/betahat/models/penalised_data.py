@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from operator import add
 from typing import Any
 
@@ -68,8 +69,11 @@ def gather(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
 
 def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
     size = chunk_rows(rows.design) * min(folds.count, 4)
+    height = rows.source.height or 0
+    if height > size:  # an even number of chunks keeps the threads equally busy
+        size = ceil(height / (2 * ceil(height / size / 2)))
     # Chunks are read in threads; where there is only one chunk, its folds are.
-    each: Any = in_threads if (rows.source.height or np.inf) <= size else map
+    each: Any = in_threads if 0 < height <= size else map
 
     def summarise(chunk: Chunk) -> dict[int, Moments]:
         if folds.count == 1:
@@ -111,6 +115,8 @@ def _matrix(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
     require_memory(4 * stored, "Holding the whole design", "Use fewer rows, terms or folds.")
     rows, chunk = rows.survey(lambda chunk: chunk, lambda a, b: a, 2**62)
     z = _as_sparse(chunk.block) if chunk.block.sparse else chunk.block.dense
+    if rows.only_chunk:  # the rows keep that chunk, and a Matrix changes what it is given
+        z = z.copy()
     return rows, Training(Matrix(z[:, 1:], _weights(chunk), _ids(folds, chunk)))
 
 

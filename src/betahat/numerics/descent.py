@@ -1,7 +1,9 @@
 """Coordinate descent on the data itself, for more non-zero coefficients than can be factored.
 
 Sweeps (Friedman, Hastie and Tibshirani 2010) are extrapolated by Anderson's method (Bertrand and
-Massias 2021), wherever that lowers the objective.
+Massias 2021), wherever that lowers the objective. That needs a fixed order of columns, which is
+very slow when they share a strong common factor (Lee and Wright 2019). So where progress is slow,
+every other run of sweeps is in random order.
 """
 
 from collections.abc import Iterator
@@ -37,7 +39,7 @@ class Descent:
         scaling = z @ weights, problem.centre[columns], problem.unit[columns]
         tolerance = 1e-10 if problem.fold is None else 1e-9  # a fold gives only its test error
         trail = np.empty((SWEEPS + 1, size + len(weights)))  # coefficients, then residuals
-        last, slope = np.nan, 0.0
+        last, slope, fixed, random = np.nan, 0.0, np.arange(size), np.random.default_rng(0)
         for lam in lambdas:
             # The path is piecewise linear, so start where its last piece leads.
             start = self.coef + slope * (lam - last) if lam < last else self.coef
@@ -47,7 +49,9 @@ class Descent:
             for sweep in range(MOST_SWEEPS):
                 state = trail[sweep % SWEEPS + 1]
                 state[:] = trail[sweep % SWEEPS]
-                if _sweep(*stored, *scaling, l1, l2, state[:size], state[size:]) < tolerance:
+                shuffled = sweep > 3 * SWEEPS and sweep // SWEEPS % 2
+                order = random.permutation(size) if shuffled else fixed
+                if _sweep(order, *stored, *scaling, l1, l2, state[:size], state[size:]) < tolerance:
                     break
                 if sweep % SWEEPS == SWEEPS - 1:
                     trail[0] = _extrapolated(trail, weights, l1, l2)
@@ -71,6 +75,7 @@ def _extrapolated(trail: Array, weights: Array, l1: Array, l2: Array) -> Array:
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _sweep(
+    order: Array,
     starts: Array,
     rows: Array | None,
     values: Array,
@@ -90,7 +95,7 @@ def _sweep(
     total = offset = largest = 0.0
     for i in range(len(weights)):
         total += weights[i] * residuals[i]
-    for j in range(len(coef)):
+    for j in order:
         start, stop = starts[j], starts[j + 1]
         product = offset * mean[j] - centre[j] * total
         for k in range(start, stop):

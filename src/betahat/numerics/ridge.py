@@ -1,11 +1,14 @@
 """Ridge paths: one eigendecomposition serves every lambda, and leave-one-out errors too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
+from betahat.numerics.parallel import in_threads
 from betahat.numerics.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
 
 LARGEST = 5000  # the largest matrix worth decomposing
@@ -109,15 +112,21 @@ class RowRidge:
         self.values, self.vectors = np.maximum(values, 0), rest @ vectors
         self.y = problem.y[train] * root
 
+    def _by_part(self, function: Callable[[slice], Array]) -> Iterator[Array]:
+        """Over blocks of columns; in threads, unless this is a fold and so in one already."""
+        parts = slices(len(self.columns), 1000 if self.problem.data.dense else 10**5)
+        return in_threads(function, parts) if self.problem.fold is None else map(function, parts)
+
     def _kernel(self) -> Array:
         problem, z, scale = self.problem, self.problem.data.z, np.sqrt(self.inverse)
         if problem.data.dense:
-            kernel = np.zeros((z.shape[1], z.shape[1]))
-            for part in slices(len(scale), 1000):
+
+            def piece(part: slice) -> Array:
                 block = problem.standardised(part)
                 block *= scale[part, None]
-                kernel += block.T @ block
-            return kernel
+                return block.T @ block
+
+            return reduce(iadd, self._by_part(piece))
         scale = scale * problem.unit[:-1]
         block, centre = z[:-1] * scale[:, None], problem.centre[:-1] * scale
         middle = block.T @ centre - centre @ centre / 2
@@ -143,7 +152,11 @@ class RowRidge:
         problem, (dual, fixed) = self.problem, self._dual(lambdas)
         spread = np.zeros((len(lambdas), len(self.train)))
         spread[:, self.train] = dual * self.root
-        coef = problem.products(spread, ALL, problem.data.z)[:, :-1] * self.inverse
+
+        def piece(part: slice) -> Array:
+            return problem.products(spread, part, problem.data.z[part]) * self.inverse[part]
+
+        coef = np.hstack(list(self._by_part(piece)))
         coef[:, problem.free] = fixed[:, : len(problem.free)]
         yield self.columns, coef
 

@@ -81,6 +81,9 @@ class Problem:
         block = self.gram(self.free, ALL)[:, :-1]
         return self.cross - np.linalg.solve(block[:, self.free], self.cross[self.free]) @ block
 
+    def scaled(self, lambdas: Array) -> Array:
+        return np.minimum(lambdas, 1e60 * self.y_scale) / self.y_scale  # more would only overflow
+
     def slopes(self, columns: Array, coef: Array) -> Array:
         """Coefficients in the data's own units."""
         return coef * (self.unit[columns] * self.y_scale)

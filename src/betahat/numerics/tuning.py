@@ -106,7 +106,7 @@ class _Run:
 
     def path(self, lambdas: Array, stop_early: bool = False) -> Path:
         whole, steps, explained = self.whole, [], np.empty(0)
-        scaled = lambdas / whole.y_scale
+        scaled = whole.scaled(lambdas)
         for columns, coef in self.spectrum.path(scaled) if self.spectrum else _lasso(whole, scaled):
             # At the optimum b'Gb follows from the penalty, so R² needs no product with G.
             shrinkage = np.abs(coef) @ whole.l1[columns] + coef**2 @ whole.l2[columns]
@@ -133,7 +133,7 @@ class _Run:
                     f"folds='loo' needs at most {ridge.LARGEST:,} rows or {ridge.LARGEST:,} "
                     "columns. Give a number of folds."
                 )
-            mean, square = self.spectrum.leave_one_out(lambdas / self.whole.y_scale)
+            mean, square = self.spectrum.leave_one_out(self.whole.scaled(lambdas))
             spread, count = np.maximum(square - mean**2, 0), self.data.count
         else:
             weights, count = self.data.fold_weights, len(self.data.fold_weights)
@@ -151,7 +151,7 @@ class _Run:
 
     def _fold_errors(self, fold: int, lambdas: Array) -> Array:
         problem = self.data.problem(self.penalty, fold)
-        scaled, steps = lambdas / problem.y_scale, []
+        scaled, steps = problem.scaled(lambdas), []
         if spectrum := ridge.spectrum(problem):
             self.advance(min(len(lambdas), GRID))
             return spectrum.errors(scaled)
