@@ -37,7 +37,7 @@ class Descent:
             starts, rows, values = z.indptr, z.indices.astype(np.uint32), z.data
         stored = starts.astype(np.uint64), rows, values, weights
         scaling = z @ weights, problem.centre[columns], problem.unit[columns]
-        tolerance = 1e-10 if problem.fold is None else 1e-9  # a fold gives only its test error
+        tolerance = 1e-11 if problem.fold is None else 1e-9  # a fold gives only its test error
         trail = np.empty((SWEEPS + 1, size + len(weights)))  # coefficients, then residuals
         last, slope, fixed, random = np.nan, 0.0, np.arange(size), np.random.default_rng(0)
         for lam in lambdas:
@@ -103,6 +103,8 @@ def _sweep(
             product += values[k] * weights[row] * residuals[row]
         pulled = coef[j] + product * unit[j]
         new = (pulled - min(max(pulled, -l1[j]), l1[j])) / (1 + l2[j])
+        if abs(pulled) < l1[j] * (1 + 1e-12):  # rounding must not let a column in
+            new = 0.0
         if new == coef[j]:
             continue
         largest, change = max(largest, abs(new - coef[j])), (new - coef[j]) * unit[j]
