@@ -3,7 +3,7 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from betahat.data.cells import convert
+from betahat.data.reading.cells import convert
 from betahat.errors import BetahatError
 
 

@@ -15,7 +15,8 @@ from polars.testing import assert_frame_equal
 
 import betahat as bh
 from betahat.cli.main import main
-from betahat.data import read, source
+from betahat.data import source
+from betahat.data.reading import read
 from betahat.formula import rows
 
 CUTS = [0, 0, 1, 2500, 2500, 2503, 6900, 7000]

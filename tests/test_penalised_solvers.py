@@ -14,7 +14,7 @@ from scipy import sparse
 
 import betahat as bh
 from betahat.models import penalised
-from betahat.numerics import active_set, descent, lasso, ridge, tuning
+from betahat.numerics.penalised import active_set, descent, lasso, ridge, tuning
 
 
 def worst_breach(fit, x, y, weights, factors, standardize, intercept):

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from betahat.data import delimited
-from betahat.data import read as reading
-from betahat.data.read import read, scan, unreadable
+from betahat.data.reading import delimited
+from betahat.data.reading import read as reading
+from betahat.data.reading.read import read, scan, unreadable
 from betahat.errors import BetahatError
 
 CLEAN = "g,x,y\na,1,2.5\nb,2,-4\na,3,7.25\nc,5,8\nb,8,1\n"

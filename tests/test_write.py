@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from betahat.data import write as writing
-from betahat.data.read import read
+from betahat.data.reading.read import read
 from betahat.data.write import write
 from betahat.errors import BetahatError
 

@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import betahat` loads nothing heavy.
 _HOMES = {
-    "read": "data.read",
+    "read": "data.reading.read",
     "dataset": "data.datasets",
     "model_matrix": "formula.rows",
     "lm": "models.linear",
@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from betahat.analysis.step import step as step
     from betahat.analysis.working import working as working
     from betahat.data.datasets import dataset as dataset
-    from betahat.data.read import read as read
+    from betahat.data.reading.read import read as read
     from betahat.formula.rows import model_matrix as model_matrix
     from betahat.models.likelihood import mle as mle
     from betahat.models.linear import lm as lm

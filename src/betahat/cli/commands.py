@@ -13,7 +13,7 @@ import polars as pl
 import betahat as bh
 from betahat.cli.arguments import READ_OPTIONS
 from betahat.data.datasets import CREDITS
-from betahat.data.read import scan
+from betahat.data.reading.read import scan
 from betahat.data.source import Memory, Table
 from betahat.display import as_text, note_sections
 from betahat.files import refuse_overwriting

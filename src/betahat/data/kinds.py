@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.cells import convert
 from betahat.data.frames import Column
+from betahat.data.reading.cells import convert
 from betahat.errors import BetahatError
 
 NUMBER, DATE, LOGICAL, TEXT = "number", "date", "logical", "text"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from betahat.data.frames import Column, as_column, columns_of, guard
-from betahat.data.read import Origin, scan, unreadable
+from betahat.data.reading.read import Origin, scan, unreadable
 from betahat.errors import BetahatError, count
 from betahat.numerics.parallel import in_threads, merged
 from betahat.progress import progress

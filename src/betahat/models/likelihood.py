@@ -16,8 +16,8 @@ from betahat.models.parameters import Problem, quietly
 from betahat.models.printing import coefficient_sections
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import critical
-from betahat.numerics.optimise import Optimum
-from betahat.numerics.profile import Profile
+from betahat.numerics.likelihood.optimise import Optimum
+from betahat.numerics.likelihood.profile import Profile
 
 
 def mle(

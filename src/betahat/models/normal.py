@@ -17,7 +17,7 @@ from betahat.models.likelihood import Likelihood
 from betahat.models.residuals import ResidualSummary, row_table
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import Covariance
-from betahat.numerics.profile import Profile
+from betahat.numerics.likelihood.profile import Profile
 
 
 def lm_mle(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import BetahatError, listing, suggestion
-from betahat.numerics.optimise import Optimum, minimise
+from betahat.numerics.likelihood.optimise import Optimum, minimise
 
 
 @contextmanager

@@ -16,8 +16,8 @@ from betahat.models.folds import Folds, require_two
 from betahat.models.penalised_data import Training, gather, is_sparse, prepare_sparse
 from betahat.models.penalised_fit import PenalisedFit
 from betahat.numerics.block import Array
-from betahat.numerics.training import Penalty
-from betahat.numerics.tuning import Tuned, Validation, tune
+from betahat.numerics.penalised.training import Penalty
+from betahat.numerics.penalised.tuning import Tuned, Validation, tune
 
 SMALL_SPARSE = 10**6  # cells: so few are treated as any array is
 

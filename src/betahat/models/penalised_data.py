@@ -18,7 +18,7 @@ from betahat.models.least_squares import require_ordinary_sizes
 from betahat.numerics.block import Array, Block
 from betahat.numerics.moments import Moments
 from betahat.numerics.parallel import in_threads, merge_present, merged
-from betahat.numerics.training import Matrix, RowFunction, Summaries
+from betahat.numerics.penalised.training import Matrix, RowFunction, Summaries
 
 _MOST_PRODUCTS = 10**8  # in all the folds' moments, unless the rows are not in memory
 

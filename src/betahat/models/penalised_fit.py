@@ -18,8 +18,8 @@ from betahat.models.fit import Fit, frame, one_row
 from betahat.models.least_squares import solve_moments
 from betahat.models.penalised_data import Training, is_sparse, sparse_copy
 from betahat.numerics.block import Array
-from betahat.numerics.training import Penalty
-from betahat.numerics.tuning import Path, tune
+from betahat.numerics.penalised.training import Penalty
+from betahat.numerics.penalised.tuning import Path, tune
 
 At = str | float
 

@@ -28,8 +28,8 @@ _CLASSES = {
     "Covariance": "numerics.covariance",
     "Test": "numerics.covariance",
     "PenalisedFit": "models.penalised_fit",
-    "Penalty": "numerics.training",
-    "Path": "numerics.tuning",
+    "Penalty": "numerics.penalised.training",
+    "Path": "numerics.penalised.tuning",
 }
 _DTYPES = {"f": "float64", "i": "int64", "b": "bool"}
 

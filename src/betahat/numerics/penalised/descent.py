@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from betahat.numerics.block import Array
-from betahat.numerics.training import MatrixProblem
+from betahat.numerics.penalised.training import MatrixProblem
 
 SWEEPS = 8  # between extrapolations
 MOST_SWEEPS = 100_000  # at one lambda

@@ -10,9 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from betahat.errors import BetahatError
-from betahat.numerics import parallel, ridge
+from betahat.numerics import parallel
 from betahat.numerics.block import Array
-from betahat.numerics.training import Matrix, Penalty, Problem, Steps, Summaries
+from betahat.numerics.penalised import ridge
+from betahat.numerics.penalised.training import Matrix, Penalty, Problem, Steps, Summaries
 from betahat.progress import progress
 
 GRID = 100
@@ -164,7 +165,7 @@ class _Run:
 
 
 def _lasso(problem: Problem, lambdas: Array) -> Steps:
-    from betahat.numerics.lasso import lasso_path  # ridge has no need of Numba
+    from betahat.numerics.penalised.lasso import lasso_path  # ridge has no need of Numba
 
     return lasso_path(problem, lambdas)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from betahat.data.cells import (
+from betahat.data.reading.cells import (
     SPACES,
     AmbiguousPoints,
     Spelling,
@@ -18,8 +18,8 @@ from betahat.data.cells import (
     interpret,
     is_value,
 )
-from betahat.data.layout import Layout, Rows, is_word, quoted
-from betahat.data.numerals import parse_numbers
+from betahat.data.reading.layout import Layout, Rows, is_word, quoted
+from betahat.data.reading.numerals import parse_numbers
 from betahat.errors import BetahatError, count
 
 # A column beside the cells of a text file: what is wrong with a line of the wrong length.

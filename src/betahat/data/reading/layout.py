@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
 from statistics import median_high, mode
 
-from betahat.data.cells import NO_VALUE, is_value
-from betahat.data.dates import DATE
+from betahat.data.reading.cells import NO_VALUE, is_value
+from betahat.data.reading.dates import DATE
 from betahat.errors import count
 
 Rows = list[list[str]]  # trimmed cells; an empty one is ""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betahat.numerics import active_set
 from betahat.numerics.block import Array
-from betahat.numerics.descent import Descent
-from betahat.numerics.training import ALL, MatrixProblem, Problem, Steps
+from betahat.numerics.penalised import active_set
+from betahat.numerics.penalised.descent import Descent
+from betahat.numerics.penalised.training import ALL, MatrixProblem, Problem, Steps
 
 MOST_STEPS = 5000  # of the exact solver, at one lambda
 TOLERANCE = 1e-12  # of the optimality conditions, on unit-variance columns and response

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from betahat.data.body import SUBTOTAL, SUMMARY, Body, empty_rows, trim, typed
-from betahat.data.cells import as_labels, interpret
-from betahat.data.delimited import TextFile
+from betahat.data.reading.body import SUBTOTAL, SUMMARY, Body, empty_rows, trim, typed
+from betahat.data.reading.cells import as_labels, interpret
+from betahat.data.reading.delimited import TextFile
 from betahat.errors import BetahatError, row_name
 
 _WAY_OUT = "Correct the file, or read it whole with read()."

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from betahat.data.body import Body, trim
-from betahat.data.cells import SPACES, Spelling
-from betahat.data.layout import HEAD_ROWS, Layout, find_layout
-from betahat.data.numerals import proven_marks
+from betahat.data.reading.body import Body, trim
+from betahat.data.reading.cells import SPACES, Spelling
+from betahat.data.reading.layout import HEAD_ROWS, Layout, find_layout
+from betahat.data.reading.numerals import proven_marks
 from betahat.errors import BetahatError, listing, suggestion
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from betahat.numerics.curvature import Objective, derivatives, stretch
+from betahat.numerics.likelihood.curvature import Objective, derivatives, stretch
 
 EPSILON = float(np.finfo(float).eps)
 # Second differences to measure across: steps of 0.03 standard errors suit most likelihoods,

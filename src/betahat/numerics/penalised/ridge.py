@@ -9,7 +9,7 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import in_threads
-from betahat.numerics.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
+from betahat.numerics.penalised.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
 
 LARGEST = 5000  # the largest matrix worth decomposing
 

@@ -6,8 +6,8 @@ from unicodedata import normalize
 
 import polars as pl
 
-from betahat.data.dates import DATE, parse_dates
-from betahat.data.numerals import NUMBER, NUMBER_LIKE, parse_numbers
+from betahat.data.reading.dates import DATE, parse_dates
+from betahat.data.reading.numerals import NUMBER, NUMBER_LIKE, parse_numbers
 from betahat.errors import BetahatError, count, listing, row_name
 
 SPACES = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"

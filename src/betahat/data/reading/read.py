@@ -12,12 +12,12 @@ from typing import Any, cast
 
 import polars as pl
 
-from betahat.data.body import Body, typed
-from betahat.data.cells import MISSING, SPACES, Spelling
-from betahat.data.delimited import TextFile
-from betahat.data.labelled import READERS, read_labelled
-from betahat.data.sheets import read_range, read_workbook
-from betahat.data.streamed import stream
+from betahat.data.reading.body import Body, typed
+from betahat.data.reading.cells import MISSING, SPACES, Spelling
+from betahat.data.reading.delimited import TextFile
+from betahat.data.reading.labelled import READERS, read_labelled
+from betahat.data.reading.sheets import read_range, read_workbook
+from betahat.data.reading.streamed import stream
 from betahat.errors import BetahatError, require_choice, suggestion
 from betahat.files import PathLike
 

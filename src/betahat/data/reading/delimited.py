@@ -16,10 +16,10 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from betahat.data.body import RAGGED, Body, empty_rows, trim
-from betahat.data.cells import SPACES, Spelling, is_value
-from betahat.data.layout import HEAD_ROWS, Rows, find_layout
-from betahat.data.numerals import proven_marks
+from betahat.data.reading.body import RAGGED, Body, empty_rows, trim
+from betahat.data.reading.cells import SPACES, Spelling, is_value
+from betahat.data.reading.layout import HEAD_ROWS, Rows, find_layout
+from betahat.data.reading.numerals import proven_marks
 from betahat.errors import BetahatError, count
 
 BLOCK_CHARACTERS = 1 << 23
