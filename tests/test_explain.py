@@ -177,6 +177,9 @@ def test_a_perfect_fit_has_no_intervals_or_tests():
     words = text(bh.lm("y ~ x", {"x": [1, 4], "y": [3, 6]}))
     assert "Predicted y = 2 + 1 × x" in words and "every row exactly" in words
     assert "interval" not in words and "chance" not in words
+    assert "95%" not in text(
+        bh.lm("y ~ x * g", {"x": [1, 2, 4] * 2, "g": [*"aaabbb"], "y": [1, 2, 4, 3, 6, 12]})
+    )
     assert "the average y is the same" in text(bh.lm("y ~ x", {"x": [1, 2, 4], "y": [5, 5, 5]}))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from betahat.data.kinds import DATE, LOGICAL
 from betahat.formula.design import Design
@@ -11,6 +11,21 @@ from betahat.formula.levels import Levels
 from betahat.formula.syntax import Node
 from betahat.models.fit import Fit
 from betahat.models.residuals import logarithm
+
+FIT, EQUATION, EFFECT = "fit", "equation", "effect"  # the topics of sentences
+EXAMPLE, CHECKS, CAUTION = "example", "checks", "caution"
+NUMBERS = ("estimate", "conf_low", "conf_high")
+
+
+class Sentence(NamedTuple):
+    """The numbers are those that the words round."""
+
+    topic: str
+    sentence: str
+    term: str | None = None
+    estimate: float = math.nan
+    conf_low: float = math.nan
+    conf_high: float = math.nan
 
 
 def rounded(value: float, digits: int = 3) -> str:

@@ -12,21 +12,22 @@ import polars as pl
 from betahat.analysis.check import OK
 from betahat.analysis.compare import compare
 from betahat.analysis.describe import Description, describe
-from betahat.analysis.explain import (
+from betahat.analysis.explain import Explanation, explain
+from betahat.analysis.wording import (
     CAUTION,
     CHECKS,
     EFFECT,
     EQUATION,
     EXAMPLE,
     FIT,
-    Explanation,
-    explain,
+    plain,
+    rounded,
+    term_name,
 )
-from betahat.analysis.wording import plain, rounded, term_name
 from betahat.display import Section, Table, as_html, frame_table, note_sections, printable
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
-from betahat.models.fit import Fit
+from betahat.models.fit import CoefficientFit, Fit
 from betahat.reporting.contents import (
     HEADERS,
     Request,
@@ -62,7 +63,7 @@ _PAGE = """<!DOCTYPE html>
 """
 _CAPTIONS = {
     "line": "The data and the fit.",
-    "effects": "The prediction as each predictor varies.",
+    "effects": "The prediction along the first factors, curves and interactions.",
     "coefficients": "Each coefficient, in its own term's units.",
     "diagnostics": "Residuals should lie evenly about zero, and along the line in the Q-Q plot.",
     "residuals": "Residuals by predictor: a bend in the trend is a curve that the model misses.",
@@ -156,7 +157,8 @@ def _one(fit: Any, level: float) -> Iterator[Part]:
     predictors = len(fit.design.predictors) if isinstance(fit, Fit) else 0
     verdicts = dict(said.checks.table["assumption", "verdict"].rows()) if said.checks else {}
 
-    def figure(kind: str, wanted: Any = True) -> str:
+    def figure(kind: str, wanted: Any = True, terms: Sequence[str] = ()) -> str:
+        plots.terms = terms
         return _figure(plots, kind) if wanted and kind in known else ""
 
     yield "Conclusion", [_text(*_conclusion(said, predictors, verdicts))]
@@ -171,13 +173,24 @@ def _one(fit: Any, level: float) -> Iterator[Part]:
         table = _text(_table(tidy.with_columns(names), ends), *about)
         yield "Coefficients", [table, figure("coefficients", len(tidy) > 2), figure("profile")]
         meaning = _text(*said.about(EFFECT), *said.about(CAUTION)[1:])
-        yield "What they mean", [meaning, figure("effects", 1 < predictors <= 500)]
+        shaped = _shaped(fit)[:_MOST_PANELS] if 1 < predictors <= 500 else []
+        yield "What they mean", [meaning, figure("effects", shaped, shaped)]
     checks = _text(*(without_notes(said.checks)[1:] if said.checks else said.about(CHECKS)))
     bent = figure("residuals", predictors > 1 and verdicts.get("linearity", OK) != OK)
     yield "Checks", [checks, figure("diagnostics", isinstance(fit, Fit) and fit.rows), bent]
     yield "Full summary", [_text(*without_notes(fit))]
     if isinstance(fit, Fit):
         yield "Data", [_columns(fit)]
+
+
+def _shaped(fit: Any) -> list[str]:
+    """The predictors whose plot says more than a slope."""
+    design, names = fit.design, []
+    for term in design.terms if isinstance(fit, CoefficientFit) else ():
+        nodes = [design.nodes[label] for label in term.variables]
+        if nodes[1:] or nodes[0].args or term.label in design.levels:
+            names += [name for node in nodes for name in node.names()]
+    return list(dict.fromkeys(names))
 
 
 def _conclusion(said: Explanation, predictors: int, verdicts: dict[str, str]) -> Iterator[Section]:

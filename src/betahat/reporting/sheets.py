@@ -15,7 +15,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "head": {"italic": True, "align": "center", "top": 2, "bottom": 1},
     "last": {"bottom": 2},
     "prose": {"text_wrap": True, "valign": "top"},
-    "number": {"bg_color": "#FFF2CC", "border": 1},
+    "number": {"bg_color": "#FFF2CC", "border": 1, "num_format": "General"},
     "date": {"bg_color": "#FFF2CC", "border": 1, "num_format": "yyyy-mm-dd"},
     "text": {"bg_color": "#FFF2CC", "border": 1, "num_format": "@", "align": "right"},
     "day": {"num_format": "yyyy-mm-dd"},
@@ -32,7 +32,7 @@ class Sheet:
             for key, style in _STYLES.items()
             for digits in ("", _FIXED, _SCIENTIFIC)
         }
-        self.cells.set_column(0, 0, min(first_width, 110))
+        self.cells.set_column(0, 0, first_width)
         self.cells.set_column(1, 30, width)
         self.cells.set_landscape()
         self.cells.fit_to_pages(1, 0)
@@ -46,12 +46,13 @@ class Sheet:
             elif value is None or not math.isfinite(value):
                 self.cells.write_blank(row, j, None, self.styles[style, ""])
             else:
-                digits = _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
-                self.cells.write_number(row, j, value, self.styles[style, digits * bool(value % 1)])
+                self.cells.write_number(row, j, value, self.styles[style, _digits(value)])
 
     def formula(self, row: int, column: int, text: str, value: Any = "", style: str = "") -> None:
         """`value` is for programs that do not calculate."""
-        self.cells.write_formula(row, column, f"={printable(text)}", self.styles[style, ""], value)
+        self.cells.write_formula(
+            row, column, f"={printable(text)}", self.styles[style, _digits(value or 0)], value
+        )
 
     def table(self, row: int, title: str, frame: pl.DataFrame) -> int:
         """Gives the next free row."""
@@ -68,6 +69,10 @@ class Sheet:
         return row + 1
 
 
+def _digits(value: float) -> str:
+    return "" if not value % 1 else _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
+
+
 def room(names: Iterable[str]) -> int:
     """A first column's width for these names."""
-    return min(max(22, *(len(name) + 2 for name in names), 0), 70)
+    return min(max([22, *(len(name) + 2 for name in names)]), 70)

@@ -59,7 +59,7 @@ def write_workbook(request: Request, path: Path) -> None:
                 fit,
                 request.level,
             )
-        _explanation(Sheet(book, f"Explanation{number}", 110), said)
+        _explanation(Sheet(book, f"Explanation{number}", 90), said)
         if said.inputs:
             write_calculator(book, number, said.inputs, request.level)
         if isinstance(fit, LinearFit) and fit.rows:
@@ -193,5 +193,5 @@ def _explanation(sheet: Sheet, said: Explanation) -> None:
         assert isinstance(section, str)
         row += bool(row) and isinstance(section, Heading)
         sheet.put(row, 0, [section], "title" if isinstance(section, Heading) else "prose")
-        sheet.cells.set_row(row, 3 + 15 * len(textwrap.wrap(section, 100)))
+        sheet.cells.set_row(row, 3 + 15 * len(textwrap.wrap(section, 88)))
         row += 1
