@@ -17,7 +17,7 @@ from betahat.formula.functions import FACTOR_CALLS
 from betahat.formula.levels import Levels, distinct, in_order
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
-from betahat.numerics.block import Array
+from betahat.numerics.block import Array, Indicators
 
 
 def term_sums(
@@ -26,9 +26,8 @@ def term_sums(
     """The sums of a term's columns within each group of rows, at their places in Z."""
     sums = np.zeros((count, len(design.names) + 1))
     for places, cells, numbers in term_columns(term, design, values):
-        size = len(places) + 1
-        index = groups * size + (0 if cells is None else cells)
-        sums[:, places] = np.bincount(index, numbers, count * size).reshape(count, size)[:, :-1]
+        columns = Indicators(places, 0 * groups if cells is None else cells, numbers)
+        sums[:, places] = columns.group_sums(groups, count, None)
     return sums
 
 

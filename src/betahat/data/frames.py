@@ -17,7 +17,7 @@ Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for mi
 def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callable[[str], Column]]:
     """A table's column names, and a function that fetches one column."""
     if isinstance(data, pl.DataFrame):
-        return data.columns, data.get_column
+        return data.columns, lambda name: _unwrapped(data.get_column(name))
     if isinstance(data, Mapping):
         return _by_name(list(data), lambda key: as_column(data[key], str(key)))
     if _library(data) == "pandas" and hasattr(data, "columns"):
@@ -38,6 +38,12 @@ def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callabl
         "The data must be a Polars, pandas or Arrow table, a dict of columns or a path, "
         f"not {type(data).__name__}. Give arrays as x= and y=."
     )
+
+
+def _unwrapped(column: pl.Series) -> Column:
+    """Doubles as an array, which is quicker to slice, where that needs no copy."""
+    whole = isinstance(column.dtype, pl.Float64) and column.n_chunks() == 1
+    return column.to_numpy() if whole and not column.has_nulls() else column
 
 
 def _by_name(

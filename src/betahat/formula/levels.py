@@ -14,6 +14,7 @@ from betahat.data.kinds import DATE, LOGICAL, TEXT
 from betahat.numerics.block import Array
 
 MISSING, UNSEEN = -1, -2
+_TABLE_SIZE = 100_000  # whole numbers that span less are looked up, not searched for
 _SIGNS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$£€"  # in the order of Unicode's collation
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 
@@ -48,7 +49,7 @@ class Levels:
             return self._text_codes(column)
         values = np.array(self.values)
         low, span = values.min(), np.ptp(values)
-        if span < 100_000 and not (values % 1).any():  # a table is quicker than a search
+        if span < _TABLE_SIZE and not (values % 1).any():
             table = np.zeros(int(span) + 1, np.intp)
             table[(values - low).astype(np.intp)] = np.arange(len(values))
             codes = table.take((column - (low - 0.5)).astype(np.intp), mode="clip")
@@ -81,6 +82,10 @@ def distinct(column: Column) -> set[Any]:
     """The values present; blank text is missing."""
     if isinstance(column, pl.Series):
         return {text for text in column.unique().to_list() if text and not text.isspace()}
+    if len(column) and (low := column.min()) > column.max() - _TABLE_SIZE:
+        steps = (column - low).astype(np.intp)
+        if (steps + low == column).all() and low % 1 == 0:
+            return set((low + np.flatnonzero(np.bincount(steps))).tolist())
     found = pl.Series(column).unique().to_numpy()
     return {float(f"{v:.15g}") if v % 1 else v for v in found[np.isfinite(found)].tolist()}
 

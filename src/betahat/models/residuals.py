@@ -12,7 +12,7 @@ from betahat.formula.design import Design
 from betahat.formula.functions import arguments
 from betahat.formula.rows import Rows
 from betahat.models.fit import frame
-from betahat.numerics.block import Array
+from betahat.numerics.block import Array, Projection
 from betahat.numerics.sampling import SAMPLE_ROWS, Sample, quantiles
 from betahat.numerics.sandwich import leverage
 from betahat.numerics.solution import Solution
@@ -27,7 +27,6 @@ class RowStatistics:
     def __init__(self, solution: Solution, chunk: Chunk) -> None:
         self.solution, self.chunk = solution, chunk
         self.centred = solution.center(chunk.block)
-        self.whitened = solution.whitened(self.centred)
         self.resid = solution.residuals(self.centred)
         self.weighted = self.resid if chunk.weights is None else self.resid * chunk.weights**0.5
         self._hat: Array | None = None
@@ -36,6 +35,10 @@ class RowStatistics:
     @property
     def row(self) -> Array:
         return self.chunk.rows
+
+    @property
+    def whitened(self) -> Projection:
+        return self.solution.whitened(self.centred)
 
     @property
     def fitted(self) -> Array:

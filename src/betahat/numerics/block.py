@@ -25,6 +25,11 @@ class Indicators:
         picked = np.concatenate([matrix[self.at], np.zeros_like(matrix[:1])]).take(self.codes, 0)
         return picked if self.values is None else (picked.T * self.values).T
 
+    def group_sums(self, groups: Array, count: int, weights: Array | None) -> Array:
+        size = len(self.at) + 1
+        sums = np.bincount(groups * size + self.codes, _product(self.values, weights), count * size)
+        return sums.reshape(count, size)[:, :-1]
+
 
 @dataclass(frozen=True)
 class Block:
@@ -76,15 +81,11 @@ class Block:
 
     def group_sums(self, groups: Array, count: int, weights: Array | None) -> Array:
         """The weighted sum of Z's rows within each of `count` groups."""
-        sums = np.zeros((count, self.width), order="F")
+        sums = np.empty((count, self.width), order="F")
         for j, column in zip(self.at, self.dense.T):
             sums[:, j] = np.bincount(groups, _product(column, weights), count)
         for part in self.sparse:
-            size = len(part.at) + 1
-            cells = np.bincount(
-                groups * size + part.codes, _product(part.values, weights), count * size
-            )
-            sums[:, part.at] = cells.reshape(count, size)[:, :-1]
+            sums[:, part.at] = part.group_sums(groups, count, weights)
         return sums
 
     def gram(self, weights: Array | None = None) -> Array:
@@ -94,10 +95,15 @@ class Block:
             return scaled.T @ scaled
         gram = np.zeros((self.width, self.width))
         gram[np.ix_(self.at, self.at)] = scaled.T @ scaled
-        for part in self.sparse:
-            sums = self.group_sums(part.codes, len(part.at) + 1, _product(part.values, weights))
-            gram[part.at] = sums[:-1]
-            gram[np.ix_(self.at, part.at)] = sums[:-1, self.at].T
+        dense = Block(self.dense, np.arange(len(self.at)))
+        for j, part in enumerate(self.sparse):
+            grouping = part.codes, len(part.at) + 1, _product(part.values, weights)
+            squares = np.bincount(part.codes, _product(grouping[2], part.values), grouping[1])
+            gram[part.at, part.at] = squares[:-1]
+            crossed = [(other.at, other.group_sums(*grouping)[:-1]) for other in self.sparse[:j]]
+            for at, sums in [(self.at, dense.group_sums(*grouping)[:-1]), *crossed]:
+                gram[np.ix_(part.at, at)] = sums
+                gram[np.ix_(at, part.at)] = sums.T
         return gram
 
 
