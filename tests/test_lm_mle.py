@@ -37,6 +37,7 @@ def test_a_perfect_fit_has_no_maximum(y):
     assert fit.coef["sigma"] == 0 and fit.coef["x"] == approx(y[1] - y[0])
     assert fit.tidy(interval="profile")["conf_low"].null_count() == 3
     assert fit.glance()["log_lik"][0] is None and "no maximum" in str(fit)
+    assert fit.glance()["r_squared"][0] == (None if y[0] == y[1] else 1)
 
 
 def test_a_predictor_may_be_named_sigma(cars):

@@ -16,7 +16,7 @@ _HOMES = {
     "lasso": "models.penalised",
     "ridge": "models.penalised",
     "elastic_net": "models.penalised",
-    "mle": "models.likelihood",
+    "mle": "models.mle",
     "lm_mle": "models.normal",
     "lad": "models.quantile",
     "save": "models.storage",
@@ -60,8 +60,8 @@ if TYPE_CHECKING:
     from betahat.data.datasets import dataset as dataset
     from betahat.data.reading.read import read as read
     from betahat.formula.rows import model_matrix as model_matrix
-    from betahat.models.likelihood import mle as mle
     from betahat.models.linear import lm as lm
+    from betahat.models.mle import mle as mle
     from betahat.models.normal import lm_mle as lm_mle
     from betahat.models.penalised import elastic_net as elastic_net
     from betahat.models.penalised import lasso as lasso

@@ -2,28 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from operator import add
 from typing import Any
 
 import numpy as np
 
-from betahat.analysis.subject import (
-    covariance_notes,
-    flattened,
-    places,
-    require_fit,
-    require_same_rows,
-)
+from betahat.analysis.likelihood_ratio import likelihood_ratio
+from betahat.analysis.nesting import require_nested
+from betahat.analysis.subject import covariance_notes, flattened, places, require_fit
 from betahat.display import Result
 from betahat.errors import BetahatError, require_choice
-from betahat.formula.chunk import Chunk
 from betahat.formula.design import INTERCEPT, Design, Term
 from betahat.formula.functions import width
 from betahat.models.fit import frame
 from betahat.models.linear import LinearFit
 from betahat.numerics.block import Array
 from betahat.numerics.root import invert
-from betahat.numerics.sampling import scramble
 from betahat.numerics.solution import Solution
 
 _TITLES = {
@@ -45,8 +38,6 @@ def anova(*fits: Any, type: int = 1) -> Result:
         return _by_term(require_fit(given[0], LinearFit, "anova"), type)
     if all(isinstance(fit, LinearFit) for fit in given):
         return _nested(sorted(given, key=lambda fit: len(fit.solution.kept)))
-    from betahat.analysis.likelihood_ratio import likelihood_ratio
-
     return likelihood_ratio(given)
 
 
@@ -161,21 +152,11 @@ def _share(design: Design, tested: Term, other: Term) -> Array:
 
 def _nested(fits: Sequence[LinearFit]) -> Result:
     big = fits[-1]
-    require_same_rows([fit.require_rows("anova() of several models") for fit in fits])
+    sketches = require_nested(fits)
     if big.covariance.meat is None and any(fit.covariance.meat is not None for fit in fits):
         raise BetahatError(
             f"The tests use the covariance of '{big.formula}': give it the vcov too."
         )
-    sketches = [_sketch(fit, 2 * len(big.solution.kept) + 50) for fit in fits]
-    for (small, a), (large, b) in pairwise(zip(fits, sketches)):
-        # The models' offsets may differ, by something that the larger one can fit.
-        wanted = np.column_stack([a[:, :-1], a[:, -1] - b[:, -1]])
-        missed = wanted - b[:, :-1] @ np.linalg.lstsq(b[:, :-1], wanted)[0]
-        if (np.linalg.norm(missed, axis=0) > 1e-6 * np.linalg.norm(a, axis=0)).any():
-            raise BetahatError(
-                f"'{small.formula}' is not nested in '{large.formula}', which cannot give every "
-                "fit that it gives. Use compare() for models that are not nested."
-            )
     inside = [np.linalg.lstsq(sketches[-1][:, :-1], s)[0] for s in sketches]
     tests: list[tuple[Any, ...]] = [(None, np.nan, np.nan, np.nan)]
     for small_part, large_part in pairwise(inside):
@@ -190,21 +171,3 @@ def _nested(fits: Sequence[LinearFit]) -> Result:
         "model": [fit.formula for fit in fits],
     }
     return Result("Nested models, each against the one before", frame(table), _notes(big))
-
-
-def _sketch(fit: LinearFit, size: int) -> Array:
-    """Random sums of the rows of [whitened X, y], the same sums for every model. They keep the
-    linear relations between two models' columns, which are never in memory together."""
-    solution = fit.solution
-
-    def sums(chunk: Chunk) -> Array:
-        block, parts = solution.center(chunk.block), []
-        for seed in (1, 2, 3):
-            keys = scramble(chunk.rows, seed)
-            factors = keys.view(np.int64) / 2.0**63
-            factors *= 1 if chunk.weights is None else np.sqrt(chunk.weights)
-            parts.append(block.group_sums((keys % np.uint64(size)).astype(int), size, factors))
-        return np.concatenate(parts)
-
-    total = fit.require_rows("anova()").fold(sums, add)
-    return np.column_stack([total @ solution.widened(solution.inverse), total[:, -1]])

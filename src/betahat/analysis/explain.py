@@ -31,8 +31,8 @@ from betahat.analysis.wording import (
 from betahat.display import Heading, Result, Section, note_sections
 from betahat.errors import BetahatError, count, listing
 from betahat.models.fit import Fit, checked_level
-from betahat.models.likelihood import CustomFit
 from betahat.models.linear import LinearFit
+from betahat.models.mle import CustomFit
 from betahat.models.normal import NormalFit
 from betahat.models.penalised_fit import PenalisedFit
 from betahat.models.quantile import QuantileFit

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from betahat.analysis.anova import anova
+from betahat.analysis.nesting import require_nested
 from betahat.display import Result
 from betahat.errors import BetahatError, count, listing
 from betahat.models.fit import frame
-from betahat.models.likelihood import CustomFit, Likelihood
-from betahat.models.linear import fit_rows
+from betahat.models.likelihood import Likelihood
+from betahat.models.mle import CustomFit
 from betahat.models.normal import NormalFit
 
 
@@ -55,8 +55,7 @@ def _require_comparable(fits: Sequence[Likelihood]) -> None:
             "missing values are the cause, drop those rows first."
         )
     if len(linear := [fit for fit in fits if isinstance(fit, NormalFit)]) > 1:
-        # Least squares can tell whether linear models are nested, and refuses those that are not.
-        anova([fit_rows(fit.require_rows("anova() of several models")) for fit in linear])
+        require_nested(linear)
     for fit in fits:
         if np.isnan(fit.log_lik) or (isinstance(fit, CustomFit) and fit.optimum.undetermined.any()):
             raise BetahatError(

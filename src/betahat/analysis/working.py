@@ -63,18 +63,25 @@ def _inverse(solution: Solution, meat: Array | None = None) -> Array:
     return np.where(abs(matrix) < 1e-14 * np.outer(sizes, sizes), 0, matrix)
 
 
+def _setting(fit: LinearFit) -> str:
+    design, names = fit.design, _names(fit)
+    text = f"X has n = {count(fit.nobs, 'row')} and k = {count(len(names), 'column')}"
+    if names:
+        text += f": {listing(names, 20)}"
+    text += f". y is {' − '.join([str(design.response), *design.offsets])}."
+    if design.weights:
+        text += f" W is diagonal, and holds the weights w, from {design.weights}."
+    if len(fit.solution.slack):
+        text += " Aliased columns are left out, or X'X would have no inverse."
+    return text
+
+
 def _estimates(fit: LinearFit, gram: Array, z: Array, per_row: Array) -> Iterator[Step]:
     design, solution, names = fit.design, fit.solution, _names(fit)
     kept, w = solution.kept, "W" if design.weights else ""
     rows = [f"row {row:.0f}" for row in per_row[:, 0]]
     yield Heading(f"The working for {fit.formula}")
-    yield (
-        f"X has n = {count(fit.nobs, 'row')} and k = {count(len(kept), 'column')}"
-        f"{': ' * bool(names)}{listing(names, 20)}. "
-        f"y is {' − '.join([str(design.response), *design.offsets])}."
-        + f" W is diagonal, and holds the weights w, from {design.weights}." * bool(w)
-        + " Aliased columns are left out, or X'X would have no inverse." * bool(len(solution.slack))
-    )
+    yield _setting(fit)
     yield Equation("X", "X", z[:, kept], rows, names)
     yield Equation("y", "y", z[:, -1], rows)
     yield Heading("1. The estimates")
@@ -89,12 +96,8 @@ def _estimates(fit: LinearFit, gram: Array, z: Array, per_row: Array) -> Iterato
 
 
 def _variation(fit: LinearFit) -> Iterator[Step]:
-    found, centred, sse, ssr = (
-        fit.statistics(),
-        fit.design.intercept,
-        fit.solution.rss,
-        fit.explained,
-    )
+    found, centred = fit.statistics(), fit.design.intercept
+    sse, ssr = fit.solution.rss, fit.explained
     total = "Σ w " if fit.design.weights else "Σ "
     about, less = ("({} − ȳ)", " − 1") if centred else ("{}", "")
     df, mse = f"(k{less})" if centred else "k", fit.covariance.variance
@@ -139,7 +142,8 @@ def _errors(fit: LinearFit) -> Iterator[Step]:
             "a sandwich, where M sums products of the rows of X times their residuals."
         )
         formula, matrix = f"{inverse} M {inverse}", _inverse(solution, covariance.meat)
-    yield Equation("vcov", f"V = {formula}", matrix + 0 * np.outer(errors, errors), names, names)
+    matrix[np.isnan(np.outer(errors, errors))] = np.nan
+    yield Equation("vcov", f"V = {formula}", matrix, names, names)
     yield Equation("std_error", "se = √[diag V]", errors, names)
     yield Equation("t", "t = b / se", tidy["statistic"].to_numpy(), names)
     df = fit.coefficient_df
@@ -224,7 +228,10 @@ class Working(Printable, Mapping[str, Any]):
         for step in self._shown():
             is_number = isinstance(step, Equation) and not step.rows
             parts = step.sections() if isinstance(step, Equation) else [step]
-            sections += [f"{sections.pop()}\n{parts[0]}"] if is_number and was_number else parts
+            if is_number and was_number:  # a run of numbers makes one paragraph
+                sections[-1] = f"{sections[-1]}\n{parts[0]}"
+            else:
+                sections += parts
             was_number = is_number
         return sections
 

@@ -1,5 +1,6 @@
 """What every fit from a formula has: a design, notes, rows, and predictions for new ones."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -146,13 +147,17 @@ class CoefficientFit(Fit):
     def coefficient_df(self) -> Array | float:
         return self.covariance.degrees(self.solution.whitened_coefficients)
 
+    @property
+    def std_errors(self) -> Array:
+        """Each term's; NaN where there is none."""
+        return self.by_term(np.sqrt(self.covariance.variances(self.solution.whitened_coefficients)))
+
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each coefficient: its estimate, standard error, test and interval."""
-        errors = np.sqrt(self.covariance.variances(self.solution.whitened_coefficients))
         df = self.coefficient_df
         df = self.by_term(df) if isinstance(df, np.ndarray) else df
         estimates = self.by_term(self.solution.estimates)
-        return coefficient_table(self.terms, estimates, self.by_term(errors), df, level)
+        return coefficient_table(self.terms, estimates, self.std_errors, df, level)
 
     def predict(
         self, new: Any = None, *, interval: str | None = None, level: float = 0.95
@@ -204,6 +209,15 @@ def checked_level(level: float) -> float:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise BetahatError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     return level
+
+
+def information_criteria(log_lik: float, parameters: int, nobs: int | None) -> dict[str, float]:
+    """`log_lik`, `aic` and `bic`, which is NaN without `nobs`."""
+    return {
+        "log_lik": log_lik,
+        "aic": 2 * parameters - 2 * log_lik,
+        "bic": math.log(nobs or math.nan) * parameters - 2 * log_lik,
+    }
 
 
 def frame(columns: Mapping[str, Any]) -> pl.DataFrame:

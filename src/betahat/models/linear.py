@@ -12,9 +12,9 @@ import polars as pl
 from betahat.display import Heading, Section, Table, note_sections, number, p_value
 from betahat.errors import BetahatError, count, listing, require_choice
 from betahat.formula.rows import Rows, prepare
-from betahat.models.fit import CoefficientFit, one_row
+from betahat.models.fit import CoefficientFit, information_criteria, one_row
 from betahat.models.least_squares import aliasing_notes, least_squares
-from betahat.models.printing import coefficient_sections
+from betahat.models.printing import coefficient_sections, error_sizes
 from betahat.models.residuals import ResidualSummary, logarithm, row_table
 from betahat.models.robust import choose, covariance_of
 from betahat.numerics.covariance import Covariance, Test
@@ -103,7 +103,33 @@ def _absence_notes(rows: Rows, solution: Solution, covariance: Covariance) -> li
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class LinearFit(CoefficientFit):
+class LeastSquaresFit(CoefficientFit):
+    """What `lm` and `lm_mle` share, since their coefficients and residuals are the same."""
+
+    @cached_property
+    def residual_summary(self) -> ResidualSummary:
+        return ResidualSummary.of(self.require_rows("The residuals"), self.solution)
+
+    @property
+    def explained(self) -> float:
+        """The regression sum of squares: about the mean, or without an intercept about zero."""
+        if self.design.intercept and _constant_response(self.solution):
+            return 0.0
+        effects = self.solution.effects[int(self.design.intercept) :]
+        return float(effects @ effects)
+
+    @property
+    def r_squared(self) -> float:
+        return self.explained / (self.explained + self.solution.rss or math.nan)
+
+    def augment(self) -> pl.DataFrame:
+        """For each row used: its place in the input, fitted value, residuals and influence."""
+        names = ("fitted", "resid", "hat", "std_resid", "student_resid", "cooks_d")
+        return row_table(self.require_rows("augment()"), self.solution, names)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class LinearFit(LeastSquaresFit):
     """The result of `lm`. Printing it gives the summary."""
 
     lags: int | None
@@ -119,22 +145,10 @@ class LinearFit(CoefficientFit):
         return fit_rows(rows, self.covariance.kind, self.lags, notes)
 
     @cached_property
-    def residual_summary(self) -> ResidualSummary:
-        return ResidualSummary.of(self.require_rows("The residuals"), self.solution)
-
-    @cached_property
     def overall_test(self) -> Test:
         """Of all the terms but the intercept."""
         first, effects = int(self.design.intercept), self.solution.effects
         return self.covariance.test(np.eye(len(effects))[:, first:], effects[first:])
-
-    @property
-    def explained(self) -> float:
-        """The regression sum of squares: about the mean, or without an intercept about zero."""
-        if self.design.intercept and _constant_response(self.solution):
-            return 0.0
-        effects = self.solution.effects[int(self.design.intercept) :]
-        return float(effects @ effects)
 
     def statistics(self) -> dict[str, Any]:
         """Those of `glance` that need no pass over the rows."""
@@ -145,16 +159,14 @@ class LinearFit(CoefficientFit):
             log_lik = (self.log_weight - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
         parameters, test = n - df + 1, self.overall_test
         return {
-            "r_squared": self.explained / total,
+            "r_squared": self.r_squared,
             "adj_r_squared": 1 - rss / total * (n - self.design.intercept) / (df or math.nan),
             "sigma": self.covariance.variance**0.5,
             "statistic": test.statistic,
             "p_value": test.p_value,
             "df": test.df,
             "df_residual": df,
-            "log_lik": log_lik,
-            "aic": 2 * parameters - 2 * log_lik,
-            "bic": math.log(n) * parameters - 2 * log_lik,
+            **information_criteria(log_lik, parameters, n),
             "rmse": (rss / self.solution.root.weight) ** 0.5,
         }
 
@@ -162,11 +174,6 @@ class LinearFit(CoefficientFit):
         """One row of statistics of the whole fit. With weights, RMSE and MAE are weighted means."""
         more = {"mae": self.residual_summary.mae, "nobs": self.nobs, "vcov": self.covariance.kind}
         return one_row(self.statistics() | more)
-
-    def augment(self) -> pl.DataFrame:
-        """For each row used: its place in the input, fitted value, residuals and influence."""
-        names = ("fitted", "resid", "hat", "std_resid", "student_resid", "cooks_d")
-        return row_table(self.require_rows("augment()"), self.solution, names)
 
     def predict(
         self,
@@ -216,9 +223,7 @@ class LinearFit(CoefficientFit):
                 f"F-statistic{wald}: {number(test.statistic)} on {test.df:,} and "
                 f"{round(test.df_residual, 2):,} DF, p-value: {p_value(test.p_value, 4)}"
             )
-        lines.append(
-            f"RMSE: {number(found['rmse'])}, MAE: {number(residuals.mae)} (these divide by n)"
-        )
+        lines.append(error_sizes(found["rmse"], residuals.mae))
         df = self.coefficient_df
         return [
             Heading(f"Linear model: {self.formula}{weighted}"),

@@ -1,8 +1,7 @@
 """`lm_mle`: the normal linear model, by maximising its likelihood numerically."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +10,10 @@ import polars as pl
 from betahat.display import Heading, Section, Table, aligned, number
 from betahat.errors import BetahatError, count
 from betahat.formula.rows import Rows, prepare
-from betahat.models.fit import CoefficientFit, one_row
+from betahat.models.fit import one_row
 from betahat.models.least_squares import aliasing_notes, least_squares
 from betahat.models.likelihood import Likelihood
-from betahat.models.residuals import ResidualSummary, row_table
+from betahat.models.linear import LeastSquaresFit
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.likelihood.profile import Profile
@@ -40,10 +39,7 @@ def fit_normal(rows: Rows) -> "NormalFit":
     notes, solution, sigma, steps = aliasing_notes(rows.design, exact), exact, 0.0, 0
     if exact.rss:
         effects, sigma, steps = _maximise(exact.effects, exact.rss, exact.root.count)
-        centred, center = exact.inverse @ effects, exact.root.center
-        estimates = centred.copy()
-        estimates[:1] += center[-1] - center[exact.kept] @ centred
-        solution = replace(exact, effects=effects, centred=centred, estimates=estimates)
+        solution = exact.with_effects(effects)
     else:
         notes.append(
             "The fit is perfect, so the likelihood has no maximum: it grows without limit as sigma "
@@ -77,17 +73,22 @@ def _maximise(effects: Array, rest: float, n: int) -> tuple[Array, float, int]:
     for _ in range(100):
         unit = sigma * math.sqrt(n)
         gap = (t - effects) / unit
-        here = np.zeros(len(t) + 1), (gap, gap @ gap + rest / unit**2)
-        if abs(mean_loss(here[0], *here[1])[1]).max() < 1e-14:
+        no_step, square = np.zeros(len(t) + 1), gap @ gap + rest / unit**2
+        _, gradient = mean_loss(no_step, gap, square)
+        if abs(gradient).max() < 1e-14:
             return t, sigma, steps
         limits = [(None, None)] * len(t) + [(-5, 5)]  # further, and the loss would be all rounding
-        found = minimize(mean_loss, *here, "L-BFGS-B", jac=True, bounds=limits, tol=1e-15)
-        t, sigma, steps = t + found.x[:-1] * unit, sigma * math.exp(found.x[-1]), steps + found.nit
+        found = minimize(
+            mean_loss, no_step, (gap, square), "L-BFGS-B", jac=True, bounds=limits, tol=1e-15
+        )
+        t += found.x[:-1] * unit
+        sigma *= math.exp(found.x[-1])
+        steps += found.nit
     raise BetahatError("The search did not converge. lm() fits the same model directly.")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class NormalFit(Likelihood, CoefficientFit):
+class NormalFit(Likelihood, LeastSquaresFit):
     """The result of `lm_mle`. Printing it gives the summary, beside that of least squares."""
 
     sigma: float
@@ -102,26 +103,22 @@ class NormalFit(Likelihood, CoefficientFit):
     def refit(self, rows: Rows) -> "NormalFit":
         return fit_normal(rows)
 
-    @cached_property
-    def residual_summary(self) -> ResidualSummary:
-        return ResidualSummary.of(self.require_rows("The residuals"), self.solution)
-
     @property
     def log_lik(self) -> float:
         return -self.nobs * (math.log(2 * math.pi * self.covariance.variance) + 1) / 2
 
     def estimates(self) -> tuple[list[str], Array, Array]:
-        solution, covariance = self.solution, self.covariance
-        variances = self.by_term(covariance.variances(solution.whitened_coefficients))
+        sigma_error = math.sqrt(self.covariance.variance / (2 * self.nobs))
         return (
             [*self.terms, "(sigma)" if "sigma" in self.terms else "sigma"],
-            np.append(self.by_term(solution.estimates), self.sigma),
-            np.sqrt(np.append(variances, covariance.variance / (2 * self.nobs))),
+            np.append(self.by_term(self.solution.estimates), self.sigma),
+            np.append(self.std_errors, sigma_error),
         )
 
     def profiles(self) -> list[Profile | None]:
         """In this model the other parameters can be maximised out by algebra."""
-        n, (_, values, errors) = self.nobs, self.estimates()
+        n = self.nobs
+        _, values, errors = self.estimates()
 
         def of_coefficient(b: float, error: float) -> Profile:
             return Profile(lambda value: n * math.log1p(((value - b) / error) ** 2 / n), b, error)
@@ -137,27 +134,21 @@ class NormalFit(Likelihood, CoefficientFit):
 
     def glance(self) -> pl.DataFrame:
         """One row of statistics of the whole fit."""
-        residuals, slopes = self.residual_summary, self.solution.effects[self.design.intercept :]
-        explained, rss = float(slopes @ slopes), self.solution.rss
         found = {
-            "r_squared": explained / (explained + rss) if rss else math.nan,
+            "r_squared": self.r_squared,
             "sigma": self.sigma,
             "df_residual": self.solution.df_residual,
-            "rmse": residuals.rmse,
-            "mae": residuals.mae,
+            "rmse": self.residual_summary.rmse,
+            "mae": self.residual_summary.mae,
         }
         return one_row(found | self.statistics())
-
-    def augment(self) -> pl.DataFrame:
-        """For each row used, the columns that `lm` gives, with the same values."""
-        names = ("fitted", "resid", "hat", "std_resid", "student_resid", "cooks_d")
-        return row_table(self.require_rows("augment()"), self.solution, names)
 
     def sections(self) -> list[Section]:
         title = f"Normal linear model by maximum likelihood: {self.formula}"
         if not self.sigma:
             return self.summary(title)
-        n, df, (names, values, errors) = self.nobs, self.solution.df_residual, self.estimates()
+        n, df = self.nobs, self.solution.df_residual
+        names, values, errors = self.estimates()
         s = math.sqrt(self.solution.rss / df)
         columns = {
             "Likelihood": values,

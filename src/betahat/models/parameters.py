@@ -42,11 +42,10 @@ class Problem:
         for name in named:
             shape = _numbers(start.get(name, named[name]), f"The value of '{name}'").shape
             self.places[name] = len(self.terms) + np.arange(math.prod(shape)).reshape(shape)
-            self.terms += [
-                name + str(list(i)).replace(" ", "") * bool(i) for i in np.ndindex(shape)
-            ]
+            self.terms += [_term(name, index) for index in np.ndindex(shape)]
 
-        self.start, self.lower, self.upper = np.outer([1, -1, 1], np.full(len(self.terms), np.inf))
+        self.start = np.empty(len(self.terms))
+        self.lower, self.upper = np.full_like(self.start, -np.inf), np.full_like(self.start, np.inf)
         self.free = np.ones(len(self.terms), bool)
         for name, value in {**start, **fixed}.items():
             self._set(self.start, name, value, "value")
@@ -128,6 +127,10 @@ class Problem:
 
         with quietly():
             return minimise(value, start[free], self.lower[free], self.upper[free])
+
+
+def _term(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
 def _numbers(value: Any, what: str) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""The printed table of coefficients."""
+"""What the printed summaries of fits share."""
 
 import polars as pl
 
-from betahat.display import Section, Table, aligned, p_value, stars
+from betahat.display import Section, Table, aligned, number, p_value, stars
 from betahat.numerics.block import Array
 
 
@@ -22,3 +22,7 @@ def coefficient_sections(tidy: pl.DataFrame, letter: str, df: Array | None = Non
     table = Table(list(columns), list(zip(*columns.values())), (0, len(columns) - 1))
     legend = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
     return [table, legend] if any(columns[" "]) else [table]
+
+
+def error_sizes(rmse: float, mae: float) -> str:
+    return f"RMSE: {number(rmse)}, MAE: {number(mae)} (these divide by n)"

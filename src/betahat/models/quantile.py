@@ -10,11 +10,12 @@ import polars as pl
 
 from betahat.display import Heading, Section, note_sections, number
 from betahat.errors import BetahatError, count, listing
+from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
 from betahat.memory import require_memory
 from betahat.models.fit import CoefficientFit, one_row
 from betahat.models.least_squares import aliasing_notes, require_room, solve_moments
-from betahat.models.printing import coefficient_sections
+from betahat.models.printing import coefficient_sections, error_sizes
 from betahat.models.residuals import row_table
 from betahat.numerics.block import Array, Block
 from betahat.numerics.covariance import Covariance
@@ -53,16 +54,12 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
     if not (k := len(solution.kept)):
         raise BetahatError("The model has no coefficient to estimate. Add a term or an intercept.")
     notes = aliasing_notes(design, solution)
-    covariance = Covariance(
-        "nid",
-        "Hendricks-Koenker",
-        math.nan,
-        solution.df_residual or math.nan,
-        np.full((k, k), np.nan),
-    )
+    df, unknown = solution.df_residual or math.nan, np.full((k, k), np.nan)
+    covariance = Covariance("nid", "Hendricks-Koenker", math.nan, df, unknown)
     if solution.rss:
         q = solution.whitened(solution.center(block)).rows
-        fitter = QuantileFitter(q, y - np.median(y[:: 1 + len(y) // 1000]) * design.intercept)
+        middle = np.median(y[:: 1 + len(y) // 1000]) if design.intercept else 0.0
+        fitter = QuantileFitter(q, y - middle)
         h = bandwidth(quantile, len(y))
         vertex, *nearby = in_threads(fitter.solve, [quantile, quantile - h, quantile + h])
         solution, residuals = _through(solution, block.take(vertex.basis)), vertex.residuals
@@ -73,30 +70,36 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
             )
         meat, blind, crossed = sandwich(fitter, vertex, *nearby)
         covariance = replace(covariance, meat=meat, blind=blind)
-        unknown = np.isnan(covariance.variances(solution.whitened_coefficients))
-        if unknown.any():
-            notes.append(
-                f"There is no standard error for "
-                f"{listing(design.names[j] for j in solution.kept[unknown])}: too few rows, or "
-                "too many tied ones, to estimate the response's density at this quantile."
-            )
-        elif crossed:
-            notes.append(
-                f"The density estimate is not positive in {count(crossed, 'row')}, where the fits "
-                "to nearby quantiles meet or cross. The standard errors take it as zero there."
-            )
+        notes += _density_notes(design, solution, covariance, crossed)
     else:
         residuals = np.zeros(1)
         notes.append("The fit is perfect: every residual is zero, so there are no tests.")
-    sizes = float(abs(residuals).sum())
     return QuantileFit(
         **QuantileFit.shared_fields(rows, notes),
         solution=replace(solution, rss=float(residuals @ residuals)),
         covariance=covariance,
         quantile=quantile,
         loss=float(residuals @ (quantile - (residuals < 0))),
-        mae=sizes / len(y),
+        mae=float(abs(residuals).mean()),
     )
+
+
+def _density_notes(
+    design: Design, solution: Solution, covariance: Covariance, crossed: int
+) -> list[str]:
+    unknown = np.isnan(covariance.variances(solution.whitened_coefficients))
+    if unknown.any():
+        names = listing(design.names[j] for j in solution.kept[unknown])
+        return [
+            f"There is no standard error for {names}: too few rows, or too many tied ones, to "
+            "estimate the response's density at this quantile."
+        ]
+    if crossed:
+        return [
+            f"The density estimate is not positive in {count(crossed, 'row')}, where the fits to "
+            "nearby quantiles meet or cross. The standard errors take it as zero there."
+        ]
+    return []
 
 
 def _through(solution: Solution, basis: Block) -> Solution:
@@ -164,6 +167,6 @@ class QuantileFit(CoefficientFit):
             *coefficient_sections(self.tidy(), "t"),
             f"Loss: {number(self.loss, 7)} on {self.solution.df_residual:,} degrees of freedom "
             f"({count(self.nobs, 'row')})\n"
-            f"RMSE: {number(self.rmse)}, MAE: {number(self.mae)} (these divide by n)",
+            f"{error_sizes(self.rmse, self.mae)}",
             *note_sections(self.notes),
         ]

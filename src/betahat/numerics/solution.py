@@ -1,6 +1,6 @@
 """Least squares from a root: which columns are estimable, and their coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,12 @@ class Solution:
     @property
     def df_residual(self) -> int:
         return self.root.count - len(self.kept)
+
+    def with_effects(self, effects: Array) -> "Solution":
+        """The fit that has these whitened coefficients."""
+        centred = self.inverse @ effects
+        estimates = _about_zero(self.root, self.kept, centred)
+        return replace(self, effects=effects, centred=centred, estimates=estimates)
 
     def widened(self, values: Array) -> Array:
         """One row for each kept column, spread out to one for each column of Z."""
@@ -81,8 +87,7 @@ def solve(root: Root, columns: Array, precision: Array | float = EPSILON) -> Sol
     kept, rank = columns[chosen], len(inverse)
     effects, rest = work[:rank, -1].copy(), work[rank:, -1]
     centred = inverse @ effects
-    estimates = centred.copy()
-    estimates[:1] += root.center[-1] - root.center[kept] @ centred
+    estimates = _about_zero(root, kept, centred)
     rss = float(rest @ rest)
     rounding = EPSILON * (4 * root.size[-1] + abs(centred) @ root.size[kept])
     if rank == root.count or rss <= rounding**2:
@@ -95,6 +100,12 @@ def solve(root: Root, columns: Array, precision: Array | float = EPSILON) -> Sol
         allowed = FRAGILE * root.spread[columns[aliased]] + 10 * noise @ abs(nulls)
         slack = allowed / root.weight**0.5
     return Solution(root, kept, inverse, effects, centred, estimates, rss, nulls, slack)
+
+
+def _about_zero(root: Root, kept: Array, centred: Array) -> Array:
+    estimates = centred.copy()
+    estimates[:1] += root.center[-1] - root.center[kept] @ centred
+    return estimates
 
 
 def triangulate(root: Root, columns: Array, noise: Array) -> tuple[Array, Array, Array]:

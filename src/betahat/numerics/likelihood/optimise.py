@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 
 from betahat.numerics.likelihood.curvature import Objective, derivatives, stretch
+from betahat.numerics.root import EPSILON
 
-EPSILON = float(np.finfo(float).eps)
 # Second differences to measure across: steps of 0.03 standard errors suit most likelihoods,
 # shorter ones those far from quadratic, and longer ones those that are computed to few digits.
 BENDS = (1e-3, 1e-5, 0.5)
