@@ -41,6 +41,13 @@ def test_a_tiny_departure_on_many_rows_is_ok():
     assert row["verdict"] == "ok"
 
 
+def test_the_remedy_for_a_curve_can_be_followed():
+    x, e = np.random.default_rng(2).normal(size=(2, 200))
+    data = {"a b": x, "flag": (e > 0) * 1.0, "y": x + x**2 + 5 * (e > 0) - 3}
+    advice = bh.check(bh.lm("y ~ flag + `a b`", data)).tidy()["advice"][0]
+    assert advice.endswith("such as poly(`a b`, 2).")  # not of a flag, and no log of a negative
+
+
 def test_own_powers_do_not_count_as_collinearity(cars):
     def row(formula):
         return bh.check(bh.lm(formula, cars)).tidy().filter(assumption="collinearity").row(0)

@@ -72,6 +72,12 @@ def test_names_match_loosely_when_one_column_fits():
         bh.lm("price ~ `x `", data)
 
 
+def test_a_name_with_signs_is_offered_in_backticks():
+    for formula in ("CO(GT) ~ x", "x ~ log(CO(GT))", "x ~ COGT"):
+        with pytest.raises(bh.BetahatError, match=r"`CO\(GT\)`"):
+            bh.lm(formula, {"CO(GT)": [1, 2], "x": [3, 4]})
+
+
 def test_dates_enter_as_days():
     days = [dt.date(2024, 1, d) for d in (1, 2, 5)]
     hours = [dt.datetime(2024, 1, 1, h) for h in (0, 6, 18)]

@@ -172,3 +172,9 @@ def test_describe(homes):
     )
     assert result.levels["district"].row(0) == ("east", 68)
     assert_allclose(result.correlations[:, 1:], homes[list(result.values)].to_pandas().corr())
+
+
+def test_describe_points_out_a_code_for_missing(homes):
+    assert bh.describe(homes).notes == []
+    coded = homes.with_columns(homes["age"].clone().scatter([3, 9], -999))
+    assert "-999 is repeated, far from the other values, in age" in bh.describe(coded).notes[0]

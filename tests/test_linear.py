@@ -67,6 +67,15 @@ def test_arrays(cars, order):
         bh.lm(x=x, y=[1, 2])
 
 
+def test_a_table_given_as_x_keeps_its_names(cars):
+    fit = bh.lm(x=cars["cyl", "hp", "wt"].to_pandas(), y=cars["mpg"])
+    assert fit.formula == "y ~ cyl + hp + wt"
+    for new in (pd.DataFrame({"wt": [2.5], "cyl": 4, "hp": 100}), [[4, 100, 2.5]]):
+        assert fit.predict(new)["fit"][0] == pytest.approx(25.26408)
+    with pytest.raises(AttributeError, match=r"print\(fit\)"):
+        fit.summary()
+
+
 def test_later_changes_to_the_data_do_not_reach_the_fit(cars):
     frame, arrays, table = cars.to_pandas(), cars["mpg", "wt"].to_numpy(), cars.clone()
     fits = [

@@ -9,7 +9,6 @@ from scipy import special
 from betahat.analysis.evidence import Evidence, Finding
 from betahat.analysis.importance import inflation
 from betahat.analysis.subject import require_fit
-from betahat.data.kinds import NUMBER
 from betahat.display import Heading, Result, Section, Table, note_sections, number, p_value
 from betahat.errors import listing
 from betahat.formula.design import Term
@@ -88,19 +87,37 @@ def _linearity(fit: LinearFit, evidence: Evidence) -> Verdict:
     finding, design = evidence.reset(), fit.design
     if np.isnan(finding.statistic):
         return Verdict(finding, OK, "The model leaves no room for a curve in its fitted values.")
-    numeric = [name for name in design.numeric_predictors if design.kinds[name] == NUMBER]
-    plain = [t.label for t in design.terms if t.label in numeric and t.label not in design.levels]
+    # The likeliest to curve is the plain number that moves the fit most.
+    coef, spread = fit.coef, fit.solution.root.spread
+    strengths = {
+        term.label: np.nan_to_num(abs(coef[term.label]) * spread[term.start])
+        for term in design.terms
+        if (node := design.nodes.get(term.label)) and node.kind == "name"
+        if term.label not in design.levels and not _has_two_values(fit, node.text, term.start)
+    }
     remedy = "add an interaction"
-    if plain:
-        strengths = [abs(fit.coef[name]) * np.ptp(fit.range_of(name)) for name in plain]
-        remedy = f"add a curve, such as poly({plain[np.argmax(np.nan_to_num(strengths))]}, 2)"
+    if strengths:
+        remedy = f"add a curve, such as poly({max(strengths, key=strengths.__getitem__)}, 2)"
     return _judge(
         finding,
         (0.01, 0.05),
         "of a curve that the model misses",
         f"A curve in the fitted values explains {finding.size:.1%} of the residual variance",
-        f"See plot(fit, 'residuals'); {remedy}, or take the log of the response.",
+        f"See plot(fit, 'residuals'); {remedy}{_or_log(fit)}.",
     )
+
+
+def _has_two_values(fit: LinearFit, name: str, column: int) -> bool:
+    """Only then is a column's variance as large as its mean and its range allow."""
+    root, (low, high) = fit.solution.root, fit.range_of(name)
+    mean = root.center[column] + root.matrix[0, column] / root.matrix[0, 0]
+    return root.spread[column] ** 2 / root.weight > 0.9999 * (high - mean) * (mean - low)
+
+
+def _or_log(fit: LinearFit) -> str:
+    plain = not fit.design.nodes[str(fit.design.response)].args and not fit.design.offsets
+    positive = fit.require_rows("check()").census.least_response > 0
+    return ", or take the log of the response" * (plain and positive)
 
 
 def _independence(fit: LinearFit, evidence: Evidence) -> Verdict:
@@ -147,7 +164,7 @@ def _normality(fit: LinearFit, evidence: Evidence) -> Verdict:
         (0.5, 1),
         "that the residuals are not normal",
         f"The residuals have skewness {skew:z.2f} and excess kurtosis {kurtosis:z.2f}",
-        f"{harmed} may be off. See plot(fit, 'qq'); try the log of the response, or lad().",
+        f"{harmed} may be off. See plot(fit, 'qq'); compare with lad(){_or_log(fit)}.",
     )
 
 
@@ -209,6 +226,6 @@ def _outliers(evidence: Evidence) -> Verdict:
     return Verdict(
         finding,
         VIOLATED if p[0] < 1e-4 or (far and heavy) else CAUTION,
-        f"{' '.join(found)} Rows count from 0. Look for errors in them; see influence(fit), "
+        f"{' '.join(found)} Rows are counted by position, from 0. Look for errors in them; see influence(fit), "
         "and compare with lad(), which resists them.",
     )

@@ -32,6 +32,10 @@ def compare(*fits: Any) -> Result:
     table |= {name: np.array([g.get(name) for g in glances], float) for name in _COLUMNS}
     table["loo_rmse"] = np.array([_leave_one_out(fit) ** 0.5 for fit in models])
     table["nobs"] = [fit.nobs for fit in models]
+    notes.append(
+        "RMSE, MAE and R² are of the rows fitted, and favour larger models. "
+        "loo_rmse is of each row when it is left out."
+    )
     if len({fit.design.intercept for fit in models}) > 1:
         notes.append("R² is uncentred without an intercept, and not comparable with the others.")
     return Result("Comparison of models (lower is better, except for R²)", frame(table), notes)

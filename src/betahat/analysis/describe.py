@@ -1,5 +1,6 @@
 """`describe`: what each column of a table holds, and how the numeric ones are correlated."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -42,7 +43,7 @@ class Description(Result):
             name, kind = row["column"], row["type"]
             start = [name, kind, f"{row['missing']:,}"]
             if name in self.values:
-                numeric.append(start + [_cell(row[s], kind, s) for s in _STATISTICS])
+                numeric.append(start + [_cell(row, s) for s in _STATISTICS])
             else:
                 top = self.levels[name].head(4).rows() if name in self.levels else []
                 commonest = ", ".join(f"{level[:24]} ({n:,})" for level, n in top)
@@ -73,10 +74,14 @@ class Description(Result):
         return [Heading("Strongest correlations"), Printed(["", "", ""], cells, (0, 1))]
 
 
-def _cell(value: float | None, kind: str, statistic: str) -> str:
-    if value is not None and kind == DATE and statistic != "sd":
+def _cell(row: Mapping[str, Any], statistic: str) -> str:
+    value, sd = row[statistic], row["sd"]
+    if not value or not sd or statistic == "sd":
+        return number(value)
+    if row["type"] == DATE:
         return Levels(DATE, ()).name(value // 1)
-    return f"{value:.0f}" if value and abs(value) < 1e15 and value % 1 == 0 else number(value)
+    digits = min(max(4, 3 + int(np.log10(abs(value) / sd))), 15)  # a narrow column needs more
+    return f"{value:.0f}" if abs(value) < 1e15 and value % 1 == 0 else number(value, digits)
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,7 @@ def describe(data: Any) -> Description:
     columns = found.ends[0], q1, median, pairs.mean(), q3, found.ends[1], pairs.sd()
     missing = dict(zip(numeric, found.rows - pairs.count.diagonal()))
     missing |= dict(zip(others, found.nulls))
+    notes += _code_notes(values, found.ends)
     is_numeric = np.array([name in values for name in kinds])
     statistics = np.full((len(columns), len(kinds)), np.nan)
     statistics[:, is_numeric] = columns
@@ -167,6 +173,22 @@ def _typed(column: Column, notes: list[str]) -> Column:
     except BetahatError as error:
         notes.append(str(error))
         return column
+
+
+def _code_notes(values: Mapping[str, Array], ends: Array) -> list[str]:
+    """A number such as -999, repeated and far from all the others, often stands for missing."""
+    suspects: dict[float, list[str]] = {}
+    for (name, x), pair in zip(values.items(), ends.T.tolist()):
+        for code in pair:
+            if re.fullmatch(r"-?99+|-[1-9]00+", f"{code:g}") and np.count_nonzero(x == code) > 1:
+                rest = x[np.isfinite(x) & (x != code)]
+                if len(rest) > 2 and abs(rest - code).min() > rest.std() > 0:
+                    suspects.setdefault(code, []).append(name)
+    return [
+        f"{code:g} is repeated, far from the other values, in {listing(names)}. If it stands for "
+        f"a missing value, read the file with missing={code:g} (--missing={code:g})."
+        for code, names in suspects.items()
+    ]
 
 
 def _quartiles(values: Array) -> list[float]:

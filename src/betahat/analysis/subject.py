@@ -20,9 +20,8 @@ _MADE_BY = {LinearFit: "lm()", CoefficientFit: "lm(), lm_mle() or lad()", Fit: "
 
 def require_fit(fit: Any, kind: type[F], question: str) -> F:
     if not isinstance(fit, kind):
-        raise BetahatError(
-            f"{question}() takes a fit from {_MADE_BY[kind]}, not {type(fit).__name__}."
-        )
+        given = f"one by {fit.method}" if isinstance(fit, Fit) else type(fit).__name__
+        raise BetahatError(f"{question}() takes a fit from {_MADE_BY[kind]}, not {given}.")
     return fit
 
 
@@ -56,7 +55,10 @@ def require_same_rows(every: Sequence[Rows]) -> None:
                 "rows first, or use compare(), which refits on the common rows."
             )
         if differ[1]:
-            raise BetahatError(f"{pair} have different responses, so they cannot be compared.")
+            raise BetahatError(
+                f"{pair} have different responses, so their statistics cannot be compared. "
+                "To choose between y and log(y), see which one passes check()."
+            )
         if differ[2]:
             raise BetahatError(f"{pair} have different weights, so they cannot be compared.")
 

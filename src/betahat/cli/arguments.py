@@ -81,7 +81,7 @@ def parser() -> ArgumentParser:
     compare = command("compare", "Compare models on the same rows")
     compare.add_argument("data", metavar="DATA", help=_DATA)
     compare.add_argument("formulas", metavar="FORMULA", nargs="+")
-    compare.add_argument("--weights", metavar="COLUMN")
+    compare.add_argument("--weights", metavar="COLUMN", help="each row's weight")
     _errors(compare)
 
     predict = command("predict", "Add a saved model's predictions to a table")
@@ -99,7 +99,8 @@ def parser() -> ArgumentParser:
     for each in commands.choices.values():
         each.add_argument("--json", action="store_true", help="print JSON, at full precision")
         if each is not predict:
-            each.add_argument("--report", metavar="OUT", help=".html, .xlsx, .docx, .tex or .md")
+            formats = ".html, .xlsx, .docx, .tex or .md; may be repeated"
+            each.add_argument("--report", action="append", metavar="OUT", help=formats)
             each.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
         reading = each.add_argument_group("reading the data")
         for option, purpose in READ_OPTIONS.items():
@@ -116,7 +117,7 @@ def _with_examples(examples: list[str]) -> dict[str, Any]:
 def _model(command: ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA)
     command.add_argument("formula", metavar="FORMULA", help='as in R: "price ~ size + district"')
-    command.add_argument("--weights", metavar="COLUMN")
+    command.add_argument("--weights", metavar="COLUMN", help="each row's weight")
     command.add_argument("--explain", action="store_true", help="say what it means in plain words")
     command.add_argument("--save", metavar="MODEL.json", help="keep the model, for predict")
 
@@ -128,7 +129,12 @@ def _errors(command: ArgumentParser) -> None:
         choices=["classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"],
         help="the kind of standard errors",
     )
-    command.add_argument("--cluster", action="append", metavar="COLUMN", help="once or twice")
+    command.add_argument(
+        "--cluster",
+        action="append",
+        metavar="COLUMN",
+        help="groups of dependent rows; twice for two-way",
+    )
     command.add_argument("--lags", type=int, metavar="L", help="for HAC")
 
 

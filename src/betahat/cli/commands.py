@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,18 +16,25 @@ from betahat.cli.arguments import READ_OPTIONS
 from betahat.data.datasets import CREDITS
 from betahat.data.reading.read import scan
 from betahat.data.source import Memory, Table
-from betahat.display import as_text, note_sections
+from betahat.display import as_text, note_sections, printable
 from betahat.files import refuse_overwriting
 
 _PREDICTED_AT_ONCE = 250_000
+_CALLS_AS_OPTIONS = (
+    "On the command line, vcov='HC3' is --vcov HC3, cluster= is --cluster, lad() is --method lad, "
+    "and --report OUT.html has the plots."
+)
 
 
 def run(options: Namespace) -> None:
-    outputs = _given(options, "save", "report", "output").values()
+    outputs = [*_given(options, "save", "output").values(), *(vars(options).get("report") or ())]
     if len({os.path.realpath(path) for path in outputs}) < len(outputs):
-        raise bh.BetahatError("--save and --report name the same file.")
+        raise bh.BetahatError("Two outputs name the same file.")
     for path in outputs:
         refuse_overwriting(path, _given(options, "data", "model").values())
+    if "~" in options.data[1:] and "~" not in vars(options).get("formula", "~"):
+        raise bh.BetahatError("Give the data first, then the formula.")
+    options.fit = bh.load(options.model) if options.command == "predict" else None
     with ExitStack() as stack:
         reading = _given(options, *READ_OPTIONS)
         if options.data in CREDITS and not os.path.isfile(options.data):
@@ -70,7 +78,7 @@ def _fit(options: Namespace, data: Any) -> None:
     else:
         shown = note_sections(fit.notes)  # once is enough
         more = [s for answer in answers.values() for s in answer.sections() if s not in shown]
-        text = as_text([*fit.sections(), *more])
+        text = as_text([*fit.sections(), *more, *[_CALLS_AS_OPTIONS] * ("check" in answers)])
     _finish(options, fit, text)
 
 
@@ -92,8 +100,8 @@ def _describe(options: Namespace, data: Any) -> None:
 
 
 def _finish(options: Namespace, result: Any, text: str) -> None:
-    if options.report:
-        bh.report(result, options.report)
+    for path in options.report or ():
+        bh.report(result, path)
     if getattr(options, "save", None):
         bh.save(result, options.save)
     print(text)
@@ -101,10 +109,12 @@ def _finish(options: Namespace, result: Any, text: str) -> None:
 
 def _predict(options: Namespace, data: Any) -> None:
     from betahat.data.write import write
+    from betahat.models.residuals import logarithm
 
-    fit, table = bh.load(options.model), Table(data)
+    fit, table = options.fit, Table(data)
     settings = _given(options, "interval", "level", "scale", "at")
-    if unknown := settings.keys() - signature(fit.predict).parameters.keys():
+    known = signature(fit.predict).parameters.keys()
+    if unknown := settings.keys() - known:
         raise bh.BetahatError(f"--{min(unknown)} does not apply to a model by {fit.method}.")
 
     def predicted() -> Iterator[pl.DataFrame]:
@@ -117,6 +127,11 @@ def _predict(options: Namespace, data: Any) -> None:
                 rows = rows.with_columns(column.alias(name))
             yield rows
 
+    if fit.design.nodes[fit.design.response].args and options.scale != "response":
+        undo = "; --scale response undoes the log" * (
+            "scale" in known and bool(logarithm(fit.design))
+        )
+        print(f"The predictions are of {printable(fit.design.response)}{undo}.", file=sys.stderr)
     if options.json:
         print(_json({"predictions": [r for rows in predicted() for r in _rows(rows)]}, fit.notes))
     else:

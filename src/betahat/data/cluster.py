@@ -11,7 +11,8 @@ import polars as pl
 
 from betahat.data.frames import Column, as_column
 from betahat.data.kinds import is_string
-from betahat.data.reading.read import Origin, find_files, read
+from betahat.data.reading.paths import find_files
+from betahat.data.reading.read import Origin, read
 from betahat.data.source import Batch, Source
 from betahat.errors import BetahatError, import_extra
 from betahat.numerics.parallel import merged

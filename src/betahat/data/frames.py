@@ -139,6 +139,11 @@ def _from_arrow(array: Any, name: str) -> Column:
     return column.cast(pl.Enum(pl.Series(whole.dictionary).drop_nulls()))
 
 
+def is_named_table(x: Any) -> bool:
+    names = getattr(x, "column_names", getattr(x, "columns", [0]))
+    return isinstance(x, Mapping) or all(isinstance(name, str) for name in names)
+
+
 def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
     """The columns of an array, named x1, x2, ...; one flat row is allowed where `width` says."""
     if isinstance(x, np.ma.MaskedArray):

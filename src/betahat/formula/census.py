@@ -21,6 +21,7 @@ class Census:
     ranges: Array  # the least and the greatest of each of the design's numeric predictors
     level_counts: dict[str, Array]
     log_weight: float
+    least_response: float
     checksum: int  # of the response, in any order
 
     @classmethod
@@ -32,8 +33,9 @@ class Census:
         log_weight = 0.0 if chunk.weights is None else float(np.log(chunk.weights).sum())
         assert chunk.ranges is not None
         checksum = int(chunk.response.view(np.uint64).sum())
+        least = float(chunk.response.min(initial=np.inf))
         sizes = chunk.batch.height, len(chunk.block)
-        return cls(*sizes, chunk.dropped, chunk.ranges, counts, log_weight, checksum)
+        return cls(*sizes, chunk.dropped, chunk.ranges, counts, log_weight, least, checksum)
 
     def matches(self, other: "Census") -> bool:
         """Whether a later pass seems to have read the same rows."""
@@ -50,6 +52,7 @@ class Census:
             np.array([np.fmin(low, other_low), np.fmax(high, other_high)]),
             {label: n + other.level_counts[label] for label, n in self.level_counts.items()},
             self.log_weight + other.log_weight,
+            min(self.least_response, other.least_response),
             (self.checksum + other.checksum) % 2**64,
         )
 

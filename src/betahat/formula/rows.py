@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Names, as_column, matrix_columns
+from betahat.data.frames import Names, as_column, columns_of, is_named_table, matrix_columns
 from betahat.data.kinds import LOGICAL, is_single_precision
 from betahat.data.source import Batch, Memory, Source, Table
 from betahat.errors import BetahatError, count
@@ -17,6 +17,7 @@ from betahat.formula.chunk import MOST_DENSE, Chunk, encode
 from betahat.formula.design import Design
 from betahat.formula.learn import learn
 from betahat.formula.levels import Levels
+from betahat.formula.syntax import name_node
 from betahat.formula.terms import outline
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
@@ -218,10 +219,7 @@ def prepare(
     if from_arrays := x is not None or y is not None:
         if formula is not None or data is not None or x is None or y is None:
             raise BetahatError("Give either a formula and data, or both x= and y=.")
-        data = {"y": as_column(y, "y")} | (columns := matrix_columns(x))
-        terms = list(columns) if len(columns) <= 8 else ["."]
-        formula = f"y ~ {' + '.join(terms if intercept else ['0', *terms]) or 1}"
-        data = Memory(data, len(data["y"]))
+        formula, data = _from_arrays(x, y, intercept)
     elif not isinstance(formula, str) or data is None:
         raise BetahatError("Give a formula and data, as in ('mpg ~ wt', cars), or x= and y=.")
     elif not intercept:
@@ -250,6 +248,19 @@ def prepare(
         notes = [*origin.notes, *dict.fromkeys(about), *notes]
     single = frozenset(name for name, column in head.items() if is_single_precision(column))
     return Rows(design, source, tuple(notes), origin.paths if origin else (), labels, single)
+
+
+def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[str, Memory]:
+    if is_named_table(x):
+        names, fetch = columns_of(x)
+        columns = {name: fetch(name) for name in names}
+    else:
+        columns = matrix_columns(x)
+    response = next(name for n in range(len(columns) + 1) if (name := "y" + "_" * n) not in columns)
+    terms = [name_node(name).label for name in columns] if len(columns) <= 8 else ["."]
+    formula = f"{response} ~ {' + '.join(terms if intercept else ['0', *terms]) or 1}"
+    columns[response] = as_column(y, response)
+    return formula, Memory(columns, len(columns[response]))
 
 
 def model_matrix(formula: str, data: Any) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The algebra of a formula: which terms `+ - : * / ^ %in% .` stand for."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -42,7 +43,7 @@ def outline(formula: str, names: tuple[str, ...]) -> Outline:
         expander = _Expander([name for name in own if name not in taken])
         expanded = expander.expand(tree.args[-1])
     except Mistake as mistake:
-        raise mistake.shown(formula) from None
+        raise _with_backticks(mistake, formula, names).shown(formula) from None
     nodes, labels = expander.nodes, list(expander.numbers)
     terms = [tuple([labels[v] for v in sorted(term)]) for term in sorted(expanded, key=len)]
     notes = []
@@ -62,6 +63,18 @@ def outline(formula: str, names: tuple[str, ...]) -> Outline:
         {name: own[name] for node in variables.values() for name in node.names()},
         tuple(notes),
     )
+
+
+def _with_backticks(mistake: Mistake, formula: str, names: Iterable[str]) -> Mistake:
+    """The likelier cause, where the mistake lies in a column's name that has signs or spaces."""
+    for name in names:
+        at = formula.find(name, max(0, mistake.at - len(name)), mistake.at + len(name))
+        if at >= 0 and f"`{name}`" not in formula and (label := name_node(name).label) != name:
+            return Mistake(f"Put this column's name in backticks: {label}.", at)
+    if (offered := re.search("Did you mean '(.*)'", str(mistake))) and offered[1] in names:
+        label = name_node(offered[1]).label
+        return Mistake(str(mistake).replace(f"'{offered[1]}'?", f"'{label}'?"), mistake.at)
+    return mistake
 
 
 class _Expander:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Names, matrix_columns
+from betahat.data.frames import Names, is_named_table, matrix_columns
 from betahat.data.source import Batch, Memory, Table
 from betahat.display import Printable
 from betahat.errors import BetahatError, require_choice, row_name
@@ -21,6 +21,16 @@ from betahat.formula.rows import Rows, chunk_rows
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import Covariance, critical, tail
 from betahat.numerics.solution import Solution
+
+# What users of other packages will try.
+_ELSEWHERE = {
+    "summary": "print(fit)",
+    "plot": "betahat.plot(fit)",
+    **dict.fromkeys(["params", "coef_", "coefficients"], "fit.coef"),
+    **dict.fromkeys(["bse", "pvalues", "conf_int"], "fit.tidy()"),
+    **dict.fromkeys(["rsquared", "r_squared", "aic", "bic"], "fit.glance()"),
+    **dict.fromkeys(["resid", "residuals", "fitted", "fittedvalues"], "fit.augment()"),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -44,6 +54,12 @@ class Fit(Printable):
             "ranges": census.ranges,
             "rows": rows,
         }
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f". Use {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
+            raise AttributeError(f"{type(self).__name__} has no attribute '{name}'{hint}")
 
     @property
     def formula(self) -> str:
@@ -95,9 +111,11 @@ class Fit(Printable):
         if new is None:
             source = self.require_rows("predict() without new data").source
         else:
-            if design.from_arrays and not isinstance(new, Mapping | Memory | str):
-                columns = matrix_columns(new, sum(name[0] == "x" for name in design.kinds))
-                new = Memory(columns, 0)
+            if design.from_arrays and not (isinstance(new, str) or is_named_table(new)):
+                given = [
+                    name for name in design.kinds if name not in (design.response, design.weights)
+                ]
+                new = Memory(dict(zip(given, matrix_columns(new, len(given)).values())), 0)
             table = Table(new)
             find = Names(table.names).find
             source = table.source({name: find(name) for name in (*design.predictors, *also)})
