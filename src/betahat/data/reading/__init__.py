@@ -1,5 +1,4 @@
-"""Files to tables. `read` hands a file to `delimited` (`streamed` if huge), `sheets` or `labelled`.
-
-In text and sheets, `layout` finds the header, `body` leaves out totals and closing notes, and
-`cells` decides each column's type, with `numerals` and `dates` for their spellings.
+"""Files to tables. `read` hands each of the `paths` to `delimited` (with `records`; `streamed` if
+huge), `sheets` or `labelled`. In text and sheets, `layout` finds the header, `body` drops totals
+and closing notes, and `cells` types each column, with `numerals` and `dates` for their spellings.
 """

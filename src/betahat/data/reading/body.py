@@ -54,7 +54,7 @@ def trim(cells: pl.DataFrame, layout: Layout, spelling: Spelling, exact: bool = 
     ragged = cells.get_column(RAGGED, default=None)
     cells = cells.drop(RAGGED, strict=False)
     empty = empty_rows(cells)
-    end = cells.height - (empty.reverse().arg_min() or 0) if not empty.all() else 0
+    end = 0 if empty.all() else cells.height - (empty.reverse().arg_min() or 0)  # of filled rows
     if not exact:
         end, below = _without_footer(cells.head(end), ragged, layout, spelling)
         if below:
@@ -65,19 +65,8 @@ def trim(cells: pl.DataFrame, layout: Layout, spelling: Spelling, exact: bool = 
     if empty.any():
         notes.append(f"Skipped {count(int(empty.sum()), 'empty row')}.")
         cells = cells.filter(~empty)
-    for column in cells.head(1000):
-        if column.dtype != pl.String or not column.str.contains(_TOTAL).any():
-            continue
-        labels = cells[column.name]
-        totals = labels.str.contains(SUBTOTAL).fill_null(False)
-        if re.match(_TOTAL, str(labels.first())):
-            totals[0] = _is_total(cells.reverse(), _texts(cells.row(0)), layout.numeric, spelling)
-        if not exact and totals.any():
-            notes.append(f"Skipped {count(int(totals.sum()), 'row')} of totals within the table.")
-            cells, labels = cells.filter(~totals), labels.filter(~totals)
-        if label := labels.filter(labels.str.contains(_TOTAL)).first():
-            notes.append(f"{label!r} in '{column.name}' was read as data. Remove it if a total.")
-    return Body(cells, spelling, notes, dict(layout.column_notes))
+    cells, about_totals = _without_subtotals(cells, layout, spelling, exact)
+    return Body(cells, spelling, notes + about_totals, dict(layout.column_notes))
 
 
 def empty_rows(cells: pl.DataFrame) -> pl.Series:
@@ -134,6 +123,26 @@ def _without_footer(
     return end, [row for row in map(_texts, cells.slice(end).rows()) if any(row)]
 
 
+def _without_subtotals(
+    cells: pl.DataFrame, layout: Layout, spelling: Spelling, exact: bool
+) -> tuple[pl.DataFrame, list[str]]:
+    """The rows but for subtotals and an opening total; and notes on those, and on doubtful ones."""
+    notes = []
+    for column in cells.head(1000):
+        if column.dtype != pl.String or not column.str.contains(_TOTAL).any():
+            continue
+        labels = cells[column.name]
+        totals = labels.str.contains(SUBTOTAL).fill_null(False)
+        if re.match(_TOTAL, str(labels.first())):
+            totals[0] = _is_total(cells.reverse(), _texts(cells.row(0)), layout.numeric, spelling)
+        if not exact and totals.any():
+            notes.append(f"Skipped {count(int(totals.sum()), 'row')} of totals within the table.")
+            cells, labels = cells.filter(~totals), labels.filter(~totals)
+        if label := labels.filter(labels.str.contains(_TOTAL)).first():
+            notes.append(f"{label!r} in '{column.name}' was read as data. Remove it if a total.")
+    return cells, notes
+
+
 def _texts(row: tuple[object, ...]) -> list[str]:
     return ["" if cell is None else str(cell).strip(SPACES) for cell in row]
 
@@ -143,14 +152,7 @@ def _is_total(cells: pl.DataFrame, row: list[str], numeric: list[str], spelling:
     label = next((j for j, cell in enumerate(row) if SUMMARY.match(cell)), None)
     pairs = _last_and_others(cells, numeric, spelling)
     if label is None:
-        if cells.height < 6 or any(map(is_word, row)):  # in a tiny table it could be chance
-            return False
-        apart = not row[0] or not any(_texts(cells.row(-2)))
-        equal = (
-            isclose(last, others.sum(), rel_tol=1e-6) or (apart and isclose(last, others.mean()))
-            for last, others in pairs
-        )
-        return next(equal, False) and next(equal, apart) and all(equal)
+        return _is_unlabelled_total(cells, row, pairs)
     if (cells.to_series(label).cast(pl.String) == row[label]).sum() > 1:
         return False
     if cells.columns[label] in numeric or _SURE_SUMMARY.match(row[label]):
@@ -162,6 +164,22 @@ def _is_total(cells: pl.DataFrame, row: list[str], numeric: list[str], spelling:
             return True
         means.append(abs(last - others.mean()) <= 0.05 * others.std(ddof=0))
     return 2 * sum(means) > len(means)
+
+
+def _is_unlabelled_total(
+    cells: pl.DataFrame, row: list[str], pairs: Iterator[tuple[float, Any]]
+) -> bool:
+    """Every column must end in its sum, or in a row that is set apart, in its sum or its mean."""
+    if cells.height < 6 or any(map(is_word, row)):  # in a tiny table it could be chance
+        return False
+    apart = not row[0] or not any(_texts(cells.row(-2)))
+    agreeing = 0
+    for last, others in pairs:
+        is_sum = isclose(last, others.sum(), rel_tol=1e-6)
+        if not (is_sum or (apart and isclose(last, others.mean()))):
+            return False
+        agreeing += 1
+    return agreeing >= (1 if apart else 2)
 
 
 def _last_and_others(

@@ -63,6 +63,12 @@ def is_value(cell: str) -> bool:
     return bool(NUMBER.match(cell) or DATE.match(cell))
 
 
+def trimmed(column: pl.Series) -> pl.Series:
+    """The cells without the spaces around them, and null where that leaves nothing."""
+    cells = column.str.strip_chars(SPACES)
+    return cells.set(cells == "", None)
+
+
 def as_labels(column: pl.Series, spelling: Spelling) -> pl.Series:
     """The cells trimmed, with missing marks null."""
     cells = column.str.strip_chars(SPACES).str.normalize("NFC")
@@ -113,18 +119,22 @@ def _are_plain_labels(column: pl.Series, spelling: Spelling) -> bool:
 def _plain_values(cells: pl.Series, spelling: Spelling) -> pl.Series | None:
     """The quick case: every cell is a date or number as a program writes it."""
     commas = spelling.mark == "," and not cells.str.contains(".", literal=True).any()
-    for kind in (pl.Int64, pl.Float64, pl.Date):
-        for part in (cells.head(50), cells):
-            if kind is pl.Date:
-                values = part.str.to_date("%Y-%m-%d", strict=False, cache=False)
-                fits = (part.str.len_bytes() == 10).all()
-            else:
-                text = part.str.replace(",", ".", literal=True) if commas else part
-                values = text.cast(kind, strict=False)
-                fits = kind is pl.Int64 or spelling.plain or commas
-            if not fits or values.null_count() > part.null_count():
-                break
+
+    def cast(part: pl.Series, kind: type[pl.DataType]) -> pl.Series | None:
+        if kind is pl.Date:
+            if not (part.str.len_bytes() == 10).all():
+                return None
+            values = part.str.to_date("%Y-%m-%d", strict=False, cache=False)
         else:
+            text = part.str.replace(",", ".", literal=True) if commas else part
+            values = text.cast(kind, strict=False)
+        return values if values.null_count() == part.null_count() else None
+
+    for kind in (pl.Int64, pl.Float64, pl.Date):
+        if kind is pl.Float64 and not (spelling.plain or commas):
+            continue
+        # The first few cells rule out most kinds.
+        if cast(cells.head(50), kind) is not None and (values := cast(cells, kind)) is not None:
             return values.fill_nan(None) if kind is pl.Float64 else values
     return None
 

@@ -6,29 +6,37 @@ import polars as pl
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
-_SHAPES = [
-    "[0-9]{4}(?P<a>[-/.])[0-9]{1,2}(?P<b>[-/.])[0-9]{1,2}",
-    "[0-9]{1,2}(?P<a>[-/.])[0-9]{1,2}(?P<b>[-/.])" + _YEAR,
-    "[0-9]{1,2}(?P<a>[-/. ]{1,2})" + _MONTH + "(?P<b>[-/., ]{1,2})" + _YEAR,
-    _MONTH + "(?P<a>[-/. ]{1,2})[0-9]{1,2}(?P<b>[-/., ]{1,2})" + _YEAR,
-]
-_FORMATS = [
-    {"ymd": "%Y{a}%m{b}%d"},
-    {"dmy": "%d{a}%m{b}{y}", "mdy": "%m{a}%d{b}{y}"},
-    {"named": "%d{a}%B{b}{y}"},
-    {"named": "%B{a}%d{b}{y}"},
-]
+_LAST = "(?P<b>[-/., ]{1,2})" + _YEAR
+# Each shape of a date, and its format for each order of the day and the month that it allows.
+_SHAPES = {
+    "[0-9]{4}(?P<a>[-/.])[0-9]{1,2}(?P<b>[-/.])[0-9]{1,2}": {"ymd": "%Y{a}%m{b}%d"},
+    "[0-9]{1,2}(?P<a>[-/.])[0-9]{1,2}(?P<b>[-/.])" + _YEAR: {
+        "dmy": "%d{a}%m{b}{y}",
+        "mdy": "%m{a}%d{b}{y}",
+    },
+    "[0-9]{1,2}(?P<a>[-/. ]{1,2})" + _MONTH + _LAST: {"named": "%d{a}%B{b}{y}"},
+    _MONTH + "(?P<a>[-/. ]{1,2})[0-9]{1,2}" + _LAST: {"named": "%B{a}%d{b}{y}"},
+}
 _TIME = "(?:(?P<gap>T|,? )[0-9]{1,2}:[0-9]{2}.*)?$"
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p"]
+_DAY = 86_400_000_000  # microseconds
+_YEAR_1000 = -354_285 * _DAY
 
+# Any of the shapes, without the groups' names, which a pattern may not repeat.
 DATE = re.compile("^(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(_SHAPES) + ")" + _TIME))
 
 
 def parse_dates(cells: pl.Series, example: str) -> dict[str, pl.Series]:
     """The cells as dates spelled like `example` (null where not), for each order that it allows."""
-    matches = (re.match(shape + _TIME, example) for shape in _SHAPES)
-    found, formats = next(pair for pair in zip(matches, _FORMATS) if pair[0])
-    parts = found.groupdict() if found else {}
+    for shape, formats in _SHAPES.items():
+        if found := re.match(shape + _TIME, example):
+            return _readings(cells, formats, found.groupdict())
+    raise AssertionError("the example must match DATE")
+
+
+def _readings(
+    cells: pl.Series, formats: dict[str, str], parts: dict[str, str]
+) -> dict[str, pl.Series]:
     year = "%y" if len(parts.get("year", "")) == 2 else "%Y"
     return {
         order: _parse(cells, day.format(y=year, **parts), parts["gap"])
@@ -47,7 +55,3 @@ def _parse(cells: pl.Series, day: str, gap: str | None) -> pl.Series:
     # %Y would take the 24 of 1/2/24 as the year 24.
     moments = moments.set(moments.cast(pl.Int64) < _YEAR_1000, None)
     return moments.cast(pl.Date) if (moments.cast(pl.Int64) % _DAY == 0).all() else moments
-
-
-_DAY = 86_400_000_000
-_YEAR_1000 = -354_285 * _DAY

@@ -1,10 +1,8 @@
-"""Delimited text. Polars parses what is regular; the csv module takes the rest, line by line."""
+"""Delimited text. Polars parses what is regular; `records` takes the rest, line by line."""
 
-import csv
 import gzip
 import io
 import os
-import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -17,13 +15,13 @@ import numpy as np
 import polars as pl
 
 from betahat.data.reading.body import RAGGED, Body, empty_rows, trim
-from betahat.data.reading.cells import SPACES, Spelling, is_value
+from betahat.data.reading.cells import SPACES, Spelling, is_value, trimmed
 from betahat.data.reading.layout import HEAD_ROWS, Rows, find_layout
-from betahat.data.reading.numerals import proven_marks
+from betahat.data.reading.numerals import proven_mark
+from betahat.data.reading.records import find_separator, head_rows, records
 from betahat.errors import BetahatError, count
 
 BLOCK_CHARACTERS = 1 << 23
-_NO_SEPARATOR = "\x1f"  # for a file of one column
 
 
 class TextFile:
@@ -41,34 +39,41 @@ class TextFile:
         with self._open() as text:
             lines = [text.readline().removeprefix("\ufeff"), *text.readlines(1 << 16)]
             lines = [*lines, *islice(text, max(0, 30 - len(lines)))][: 5 * HEAD_ROWS]
-            unusual = "\r" in [*(text.newlines or ())] and text.newlines != "\r\n"
+            endings = text.newlines if isinstance(text.newlines, tuple) else (text.newlines,)
             self.is_zipped = isinstance(text.buffer, gzip.GzipFile)
-            self.is_plain = not (encoding or unusual or self.is_zipped)
+            self.is_plain = not (
+                encoding or "\r" in endings or self.is_zipped
+            )  # Polars can open it
         head = self._encoded("".join(lines), 0)
         if head.count(0) * 20 > len(head):
             raise BetahatError(
                 f"'{name}' is not text. If it is UTF-16, set the encoding option (--encoding)."
             )
         self.line_bytes = len(head) / len(lines)
-        self.separator = separator or _find_separator(lines)
+        self.separator = separator or find_separator(lines)
         self.pads_quotes = f'{self.separator} "'.encode() in head
-        rows, ends = _head_rows(lines, self.separator)
+        rows, ends = head_rows(lines, self.separator)
         if not any(map(any, rows)):
             raise BetahatError(f"'{name}' is empty.")
         # Unquoted decimal commas also leave a header one name short.
         self._lay_out(rows, may_lack_name=self.separator != "," or b'"' in head)
         self.skipped_lines = [0, *ends][self.layout.start]
-        marks = proven_marks(cell for row in rows[self.layout.start :] for cell in row)
-        # Between commas, a quoted 1,2 may as well be a list, so it says nothing of other columns.
-        shown = min(marks) if len(marks) == 1 and marks != {self.separator} else None
-        doubt = not (spelling.decimal or shown) and (self.separator == ";" or marks == {","})
-        self.spelling = replace(spelling, shown_decimal=shown, doubt_points=doubt)
-        if shown == "," and not spelling.decimal:
-            self.layout.notes.append("Read the comma as the decimal mark.")
+        self._learn_spelling(rows[self.layout.start :], spelling)
         # Each mark that Polars must look for slows it.
         self.marks = sorted({cell for row in rows for cell in row} & set(spelling.missing)) or None
 
+    def _learn_spelling(self, rows: Rows, given: Spelling) -> None:
+        proven = proven_mark(cell for row in rows for cell in row)
+        # Between commas, a quoted 1,2 may as well be a list, so it says nothing of other columns.
+        shown = None if proven == self.separator else proven
+        doubt = not (given.decimal or shown) and (self.separator == ";" or proven == ",")
+        self.spelling = replace(given, shown_decimal=shown, doubt_points=doubt)
+        if shown == "," and not given.decimal:
+            self.layout.notes.append("Read the comma as the decimal mark.")
+
     def _lay_out(self, rows: Rows, may_lack_name: bool) -> None:
+        """Set `layout`; `width`, the cells in a usual line; `named`, those up to the header's last
+        name; and `lengths`, the numbers of cells that a line may have."""
         self.layout = layout = find_layout(rows)
         header = rows[layout.start if layout.header is None else layout.header]
         lengths = Counter(len(row) for row in rows[layout.start :] if any(row))
@@ -178,13 +183,12 @@ class TextFile:
         """A block's cells as text, with the column RAGGED if the lines are not regular."""
         cells = self._whole_lines(block, infer_schema=False)
         if cells is not None:
-            return pl.DataFrame([_trimmed(column) for column in cells])
+            return pl.DataFrame([trimmed(column) for column in cells])
         rows, faults = [], []
-        for row, line in _records(self.name, block.decode(), self.separator, lines_before):
+        for row, line in records(self.name, block.decode(), self.separator, lines_before):
             fault = None
-            if (len(row) not in self.lengths or len(row) < self.named) and "".join(row).strip(
-                SPACES
-            ):
+            ragged = len(row) not in self.lengths or len(row) < self.named
+            if ragged and "".join(row).strip(SPACES):
                 fault = (
                     f"Line {line} of '{self.name}' has {count(len(row), 'field')}, but the table "
                     f"has {self.named}: {self.separator.join(row)[:60]!r}. Correct the line, or "
@@ -193,7 +197,7 @@ class TextFile:
             rows.append(row + [""] * (self.width - len(row)))
             faults.append(fault)
         columns = [
-            _trimmed(pl.Series(name, [row[j] for row in rows], pl.String))
+            trimmed(pl.Series(name, [row[j] for row in rows], pl.String))
             for j, name in self.layout.names.items()
         ]
         return pl.DataFrame([*columns, pl.Series(RAGGED, faults, pl.String)])
@@ -202,7 +206,7 @@ class TextFile:
         """Every cell of the file, as a spreadsheet would show it."""
         with self._open() as text:
             whole = self._encoded(text.read().removeprefix("\ufeff"), 0).decode()
-        return [row for row, _ in _records(self.name, whole, self.separator, 0)]
+        return [row for row, _ in records(self.name, whole, self.separator, 0)]
 
     @contextmanager
     def _open(self) -> Iterator[io.TextIOWrapper]:
@@ -233,75 +237,11 @@ def _binary(content: str | bytes) -> IO[bytes]:
     return open(content, "rb") if isinstance(content, str) else io.BytesIO(content)
 
 
-def _trimmed(column: pl.Series) -> pl.Series:
-    cells = column.str.strip_chars(SPACES)
-    return cells.set(cells == "", None)
-
-
-def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _head_rows(lines: list[str], separator: str) -> tuple[Rows, list[int]]:
-    """The first rows below any long run of comments, and the line on which each ends."""
-    rows, ends, reader, left = [], [], _reader(lines, separator), HEAD_ROWS
-    with suppress(csv.Error):  # reported when the body is parsed
-        for row in reader:
-            rows.append([cell.strip(SPACES) for cell in row])
-            ends.append(reader.line_num)
-            if not (left := left - (not row or not row[0].startswith("#"))):
-                break
-    return rows, ends
-
-
-def _records(name: str, text: str, separator: str, before: int) -> Iterator[tuple[list[str], int]]:
-    """Each row, and the line on which it starts."""
-    if separator != " ":
-        text = re.sub(f'" +(?={re.escape(separator)}|\n|$)', '"', text)
-    reader = _reader(io.StringIO(text).readlines(), separator, strict=True)
-    line = before + 1
-    try:
-        for row in reader:
-            yield row, line
-            line = before + reader.line_num + 1
-    except csv.Error as error:
-        raise BetahatError(
-            f"Line {line} of '{name}' has an unclosed quote or an overlong cell: {error}."
-        ) from None
-
-
-def _find_separator(lines: list[str]) -> str:
-    """The separator under which the csv module finds the most lines of one length."""
-    lines = [line for line in lines if line.strip() and line[0] != "#"][:50] or lines
-    best, most = _NO_SEPARATOR, 0
-    for separator in "\t;|, ":
-        if separator == " " and 2 * most > len(lines):
-            break
-        if not any(separator in line for line in lines):
-            continue
-        rows = _head_rows(lines, separator)[0]
-        lengths = Counter(len(row) for row in rows if len(row) > 1)
-        for length, times in lengths.most_common(1):
-            # Under one name, 1,5 or New York is one cell. Under a title, a header would follow.
-            if len(rows[0]) == 1 and (separator == " " or (separator, length) == (",", 2)):
-                valued = {any(map(is_value, row)) for row in rows if len(row) == length}
-                times *= len(valued) == 2
-            if times > most:
-                best, most = separator, times
-    return best
-
-
 def _occurrences(content: str | bytes, character: str) -> int:
-    data = (
-        np.memmap(content, mode="r")
-        if isinstance(content, str)
-        else np.frombuffer(content, np.uint8)
-    )
+    if isinstance(content, str):
+        data = np.asarray(np.memmap(content, mode="r"))
+    else:
+        data = np.frombuffer(content, np.uint8)
     step = 1 << 18  # stays in the cache
-    data = np.asarray(data)
-    return sum(
-        int(np.count_nonzero(data[i : i + step] == ord(character)))
-        for i in range(0, len(data), step)
-    )
+    parts = (data[start : start + step] for start in range(0, len(data), step))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)

@@ -36,8 +36,9 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     enough = 25 if width < 100 else 5  # cells to judge a column by
     uncommented = [row for row in inside if not row[0].startswith("# ")] or inside
     numeric = [j for j, cells in enumerate(zip(*uncommented)) if _mostly_values(cells, enough)]
-    header: int | None
-    header = top = 0 if exact else _header_row(inside, numeric, [len(row) for row in rows])
+
+    top = 0 if exact else _header_row(inside, numeric, [len(row) for row in rows])
+    header: int | None = top
     given, start, notes = inside[top], top + 1, []
     if above := [row for row in inside[:top] if any(row)]:
         notes.append(f"Skipped {count(len(above), 'line')} above the table: {quoted(above)}.")
@@ -48,6 +49,7 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     elif not exact and start < len(grid) and _is_units(inside[start], numeric):
         notes.append(f"Skipped a row of units below the header: {quoted([inside[start]])}.")
         start += 1
+
     body = [row for row in inside[start:] if any(cell and name for cell, name in zip(row, given))]
     # A column with no name and few cells is a remark in the margin.
     used = [j for j in columns if given[j] or 2 * sum(bool(row[j]) for row in body) > len(body)]
@@ -58,9 +60,8 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     has_row_names = len(used) > 1 and not given[used[0]] and _are_row_names(body, used[0])
     if has_row_names:
         notes.append("Skipped the first column, which has no name, as row names.")
-    names, column_notes = _distinct(
-        {j: _name(given[j]) or f"V{j + 1}" for j in used[has_row_names:]}
-    )
+        used = used[1:]
+    names, column_notes = _distinct({j: _name(given[j]) or f"V{j + 1}" for j in used})
     valued = [names[j] for j in numeric if j in names]
     return Layout(header, start, names, valued, has_row_names, notes, column_notes)
 
@@ -119,15 +120,13 @@ def _header_row(grid: Rows, numeric: list[int], lengths: list[int]) -> int:
             candidates.append(i)
         elif size >= usual:
             break
-    return max(
-        candidates,
-        key=lambda i: (
-            lengths[i] <= length + 1,
-            len({*grid[i], ""}),
-            i in uncommented,
-            i > 0 and not any(grid[i - 1]),
-        ),
-    )
+
+    def merit(i: int) -> tuple[bool, int, bool, bool]:
+        fits, distinct_cells = lengths[i] <= length + 1, len({*grid[i], ""})
+        follows_gap = i > 0 and not any(grid[i - 1])
+        return fits, distinct_cells, i in uncommented, follows_gap
+
+    return max(candidates, key=merit)
 
 
 def _may_be_names(row: list[str], numeric: list[int]) -> bool:
@@ -175,9 +174,8 @@ def _distinct(given: dict[int, str]) -> tuple[dict[int, str], dict[str, str]]:
     for j, name in given.items():
         names[j] = name
         if name in seen:
-            names[j] = next(
-                new for k in range(1, len(given)) if (new := f"{name}.{k}") not in taken
-            )
+            numbered = (f"{name}.{k}" for k in range(1, len(given)))
+            names[j] = next(new for new in numbered if new not in taken)
             taken.add(names[j])
             notes[name] = notes[names[j]] = (
                 f"Several columns are named '{name}'. The first keeps the name, and the others "

@@ -36,14 +36,14 @@ NUMBER_LIKE += "|^[-+]?(?i:inf|infinity)$"
 _WRITTEN_WITH = {mark: re.compile(_amount(_digits(mark), f"%|{_CURRENCY}")) for mark in ".,"}
 
 
-def proven_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell proves: 1,5 and 1.234,5 do, and 1,234 does not."""
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if cells prove one and only one: 1,5 and 1.234,5 do, and 1,234 does not."""
     marks: set[str] = set()
     for cell in cells:
         if "," in cell or ("." in cell and "." not in marks):
             fits = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.match(cell)]
             marks.update(fits if len(fits) == 1 else ())
-    return marks
+    return marks.pop() if len(marks) == 1 else None
 
 
 def parse_numbers(cells: pl.Series, decimal: str, words: bool = False) -> pl.DataFrame:

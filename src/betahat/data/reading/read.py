@@ -1,13 +1,10 @@
-"""A path in, a table out: finds the files, and hands each kind to its reader."""
+"""A path in, a table out: checks the options, and hands each kind of file to its reader."""
 
-import glob
 import io
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, cast
 
 import polars as pl
@@ -15,10 +12,11 @@ import polars as pl
 from betahat.data.reading.body import Body, typed
 from betahat.data.reading.cells import MISSING, SPACES, Spelling
 from betahat.data.reading.delimited import TextFile
-from betahat.data.reading.labelled import READERS, read_labelled
+from betahat.data.reading.labelled import read_labelled
+from betahat.data.reading.paths import content_of, find_files, kind_of
 from betahat.data.reading.sheets import read_range, read_workbook
 from betahat.data.reading.streamed import stream
-from betahat.errors import BetahatError, require_choice, suggestion
+from betahat.errors import BetahatError, require_choice
 from betahat.files import PathLike
 
 # `scan` streams a table whose cells would take more bytes than this as doubles.
@@ -26,8 +24,8 @@ STREAM_TEXT_ABOVE = 1_000_000_000
 STREAM_PARQUET_ABOVE = 400_000_000
 
 Missing = str | float | Iterable[str | float] | None
+# A table, its notes, and its notes by column.
 _Loaded = tuple[pl.DataFrame | pl.LazyFrame, list[str], dict[str, str]]
-_KINDS = {b"PAR1": "Parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
 
 @dataclass(frozen=True)
@@ -97,11 +95,10 @@ def _load(
     spelling = _checked_spelling(encoding, decimal, missing, dates)
     try:
         names = find_files(path)
-        files = {name: _content(name) for name in names}
-        kind = _kind(names[0], files[names[0]])
-        if (sheet is not None and kind != "workbook") or (
-            cells and kind not in ("workbook", "text")
-        ):
+        files = {name: content_of(name) for name in names}
+        kind = kind_of(names[0], files[names[0]])
+        has_sheets, has_cells = kind == "workbook", kind in ("workbook", "text")
+        if (sheet is not None and not has_sheets) or (cells and not has_cells):
             raise BetahatError(
                 f"'{names[0]}' is a {kind} file, so it has no sheet or cells to choose."
             )
@@ -112,10 +109,8 @@ def _load(
             tables, notes = zip(*(read_labelled(name, encoding) for name in names))
             loaded = pl.concat(tables), [], notes[0]
         elif kind == "workbook":
-            books = (
-                (n, c if isinstance(c, bytes) else Path(c).read_bytes()) for n, c in files.items()
-            )
-            loaded = _join(names, [read_workbook(*book, spelling, sheet, cells) for book in books])
+            bodies = [read_workbook(*file, spelling, sheet, cells) for file in files.items()]
+            loaded = _join(names, bodies)
         else:
             texts = [TextFile(*file, spelling, encoding, separator) for file in files.items()]
             loaded = _read_text(texts, cells, may_stream)
@@ -128,10 +123,8 @@ def _load(
         ) from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise unreadable(error) from None
-    origin = Origin(
-        tuple(c for c in files.values() if isinstance(c, str)), tuple(table_notes), column_notes
-    )
-    table.betahat_origin = origin  # type: ignore[union-attr]
+    paths = tuple(content for content in files.values() if isinstance(content, str))
+    table.betahat_origin = Origin(paths, tuple(table_notes), column_notes)  # type: ignore[union-attr]
     return table
 
 
@@ -157,44 +150,6 @@ def _checked_spelling(
         return Spelling(decimal, dates, MISSING)
     marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     return Spelling(decimal, dates, tuple(str(mark).strip(SPACES) for mark in marks))
-
-
-def find_files(path: PathLike) -> list[str]:
-    if not isinstance(path, str | os.PathLike):
-        raise BetahatError(f"A file's path is needed, not {type(path).__name__}.")
-    name = os.path.expanduser(path)
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
-        raise BetahatError(f"Only local files are read. Download '{name}' first.")
-    if os.path.isdir(name):
-        found = glob.glob(os.path.join(glob.escape(name), "**", "*.parquet"), recursive=True)
-        hint = "It is a folder with no .parquet files; for others use a glob such as 'data/*.csv'."
-    elif name == "-" or os.path.exists(name):
-        return [name]
-    else:
-        found = glob.glob(name, recursive=True) if "\0" not in name else []
-        folder, file = os.path.split(name)
-        near = suggestion(file, os.listdir(folder or ".") if os.path.isdir(folder or ".") else [])
-        hint = f"There is no such file. {near if near.startswith('Did') else ''}".strip()
-    if not (found := sorted(filter(os.path.isfile, found))):
-        raise BetahatError(f"Cannot read '{name}'. {hint}")
-    return found
-
-
-def _content(name: str) -> str | bytes:
-    """A file's full path, or the bytes of what can be read only once."""
-    if name == "-":
-        return sys.stdin.buffer.read()
-    return os.path.abspath(name) if os.path.isfile(name) else Path(name).read_bytes()
-
-
-def _kind(name: str, content: str | bytes) -> str:
-    """Told by the first bytes, since many an '.xls' is text and standard input has no suffix."""
-    if Path(name).suffix.lower() in READERS:
-        return "statistics"
-    if isinstance(content, str):
-        with open(content, "rb") as file:
-            content = file.read(4)
-    return _KINDS.get(content[:4], "text")
 
 
 def _read_parquet(

@@ -1,16 +1,16 @@
 """Excel and OpenDocument workbooks, and ranges of cells."""
 
 import re
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from betahat.data.reading.body import Body, trim
-from betahat.data.reading.cells import SPACES, Spelling
+from betahat.data.reading.cells import SPACES, Spelling, trimmed
 from betahat.data.reading.layout import HEAD_ROWS, Layout, find_layout
-from betahat.data.reading.numerals import proven_marks
+from betahat.data.reading.numerals import proven_mark
 from betahat.errors import BetahatError, listing, suggestion
 
 if TYPE_CHECKING:
@@ -19,36 +19,49 @@ if TYPE_CHECKING:
 _RANGE = re.compile(r"([A-Z]{1,3})([1-9][0-9]{0,8})?:([A-Z]{1,3})([1-9][0-9]{0,8})?")
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    """A sheet that is not empty, cropped to the range asked for."""
+
+    title: str
+    grid: pl.DataFrame
+    layout: Layout
+    spelling: Spelling
+    visible: bool
+
+    @property
+    def has_table(self) -> bool:
+        layout = self.layout
+        large_enough = len(layout.names) > 1 and self.grid.height > layout.start + 2
+        return self.visible and large_enough and bool(layout.numeric)
+
+
 def read_workbook(
-    name: str, content: bytes, spelling: Spelling, sheet: str | int | None, cells: str | None
+    name: str, content: str | bytes, spelling: Spelling, sheet: str | int | None, cells: str | None
 ) -> Body:
     """The table on the given sheet, or else on the first visible sheet that has one."""
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(content)
-        found = []
-        for title in book.sheet_names if sheet is None else [_title(book.sheet_names, sheet)]:
-            grid, left, visible, spelled = _load(book, title, spelling)
-            grid = crop(grid, cells, left)
-            if (layout := _layout(grid, cells)) is None:
-                continue
-            is_table = visible and len(layout.names) > 1 and bool(layout.numeric)
-            found.append(
-                (is_table and grid.height > layout.start + 2, title, grid, layout, spelled)
-            )
-            if found[-1][0]:
+        # Given a path, the library would trust its suffix.
+        book = fastexcel.read_excel(
+            Path(content).read_bytes() if isinstance(content, str) else content
+        )
+        titles = book.sheet_names if sheet is None else [_title(book.sheet_names, sheet)]
+        chosen = None
+        for found in filter(None, (_load(book, title, spelling, cells) for title in titles)):
+            if found.has_table:
+                chosen = found
                 break
+            chosen = chosen or found
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         reason = str(error).splitlines()[0]
         raise BetahatError(f"Cannot read '{name}' as a workbook: {reason}.") from None
-    if not found:
+    if chosen is None:
         raise BetahatError(f"'{name}' is empty{' there' if sheet or cells else ''}.")
-    _, title, grid, layout, spelled = max(found, key=lambda candidate: candidate[0])
-    body = _body(grid, layout, spelled, cells)
-    if sheet is None and len(book.sheet_names) > 1:
-        titles = listing(map(repr, book.sheet_names))
-        body.notes.insert(0, f"Read the sheet {title!r}, of {titles}.")
+    body = _body(chosen.grid, chosen.layout, chosen.spelling, cells)
+    if len(titles) > 1:
+        body.notes.insert(0, f"Read the sheet {chosen.title!r}, of {listing(map(repr, titles))}.")
     return body
 
 
@@ -59,24 +72,29 @@ def read_range(name: str, rows: list[list[str]], spelling: Spelling, cells: str)
         [cell.strip(SPACES) or None for cell in row] + [None] * (width - len(row)) for row in rows
     ]
     schema = dict.fromkeys(map(str, range(width)), pl.String)
-    grid = crop(pl.DataFrame(padded, schema, orient="row"), cells, 0)
+    grid = _crop(pl.DataFrame(padded, schema, orient="row"), cells, 0)
     if (layout := _layout(grid, cells)) is None:
         raise BetahatError(f"'{name}' is empty there.")
     return _body(grid, layout, spelling, cells)
 
 
-def crop(grid: pl.DataFrame, cells: str | None, left: int) -> pl.DataFrame:
+def _crop(grid: pl.DataFrame, cells: str | None, left: int) -> pl.DataFrame:
     """The range of a grid whose first column is the sheet's column `left`, from its first text."""
     if cells is not None:
         found = _RANGE.fullmatch(str(cells).upper().replace("$", "").replace(" ", ""))
         if not found:
             raise BetahatError(f"cells must be a range such as 'A1:E65' or 'B:D', not {cells!r}.")
-        first, last = (reduce(lambda n, c: 26 * n + ord(c) - 64, found[k], 0) for k in (1, 3))
+        first, last = _column_number(found[1]), _column_number(found[3])
         top, bottom = int(found[2] or 1), int(found[4] or grid.height)
         kept = grid.get_columns()[max(first - 1 - left, 0) : max(last - left, 0)]
         grid = pl.DataFrame(kept)[top - 1 : bottom]
     starts = [column.is_not_null().arg_max() or 0 for column in grid if column.count()]
     return grid.slice(min(starts, default=grid.height))
+
+
+def _column_number(letters: str) -> int:
+    """A is 1, and AA is 27."""
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _title(titles: list[str], sheet: str | int) -> str:
@@ -87,37 +105,31 @@ def _title(titles: list[str], sheet: str | int) -> str:
     raise BetahatError(f"There is no sheet {sheet!r}. {suggestion(str(sheet), titles)}")
 
 
-def _load(
-    book: "ExcelReader", title: str, spelling: Spelling
-) -> tuple[pl.DataFrame, int, bool, Spelling]:
-    """A sheet's cells as text, their first column, whether the sheet shows, and its spelling."""
-
+def _load(book: "ExcelReader", title: str, spelling: Spelling, cells: str | None) -> _Sheet | None:
     def load(kind: Any) -> Any:
         return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
 
     sheet = load("string")
     if not sheet.width:
-        return pl.DataFrame(), 0, False, spelling
+        return None
     texts, numbers = sheet.to_polars(), load("float").to_polars()
     written = (text.filter(number.is_null()).drop_nulls() for text, number in zip(texts, numbers))
-    marks = proven_marks(
-        cell.strip(SPACES) for column in written for cell in column.head(HEAD_ROWS)
-    )
-    spelling = replace(spelling, shown_decimal=min(marks) if len(marks) == 1 else None)
+    mark = proven_mark(cell.strip(SPACES) for column in written for cell in column.head(HEAD_ROWS))
+    spelling = replace(spelling, shown_decimal=mark)
     # Only cells that truly are numbers load as Booleans too; the text 1.234 does not.
     stored = None if spelling.plain else load("boolean").to_polars()
     columns = []
     for text, number in zip(texts, numbers):
         # The library rounds a number when it gives it as text.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        text = number.cast(pl.String).zip_with(rounded, text).str.strip_chars(SPACES)
+        text = number.cast(pl.String).zip_with(rounded, text)
         if stored is not None:
-            text = text.str.replace(".", ",", literal=True).zip_with(
-                stored[text.name].is_not_null(), text
-            )
-        columns.append(text.set(text == "", None))
-    left = sheet.selected_columns[0].absolute_index
-    return pl.DataFrame(columns), left, sheet.visible == "visible", spelling
+            with_comma = text.str.replace(".", ",", literal=True)
+            text = with_comma.zip_with(stored[text.name].is_not_null(), text)
+        columns.append(trimmed(text))
+    grid = _crop(pl.DataFrame(columns), cells, sheet.selected_columns[0].absolute_index)
+    layout = _layout(grid, cells)
+    return _Sheet(title, grid, layout, spelling, sheet.visible == "visible") if layout else None
 
 
 def _layout(grid: pl.DataFrame, cells: str | None) -> Layout | None:

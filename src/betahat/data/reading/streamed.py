@@ -20,7 +20,7 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, st
     """
     first = files[0]
     block, line, is_last = next(_blocks(first))
-    sample = trim(first.parse_text(block, line), first.layout, first.spelling, exact=not is_last)
+    sample = _as_text(first, block, line, is_last)
     if not is_last:
         _refuse_summaries(first, sample.cells.reverse())
     known, column_notes = typed(sample)
@@ -34,7 +34,8 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, st
     def batches(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
     ) -> Iterator[pl.DataFrame]:
-        names, row = list(schema) if columns is None else columns or list(schema)[:1], 0
+        names = list(schema) if columns is None else columns
+        names, row = names or list(schema)[:1], 0  # counting the rows takes one column
         for cells in (cells for file in files for cells in _cells(file, plain, names)):
             values = (_like_sample(cells[name], sample, known[name], row) for name in names)
             batch = pl.DataFrame([column.cast(schema[column.name]) for column in values])
@@ -61,15 +62,18 @@ def _blocks(file: TextFile) -> Iterator[tuple[bytes, int, bool]]:
     yield block, line, True
 
 
+def _as_text(file: TextFile, block: bytes, line: int, is_last: bool) -> Body:
+    """Only the last block can end in a footer."""
+    return trim(file.parse_text(block, line), file.layout, file.spelling, exact=not is_last)
+
+
 def _cells(
     file: TextFile, types: dict[str, pl.DataType], names: list[str]
 ) -> Iterator[pl.DataFrame]:
     for number, (block, line, is_last) in enumerate(_blocks(file)):
         cells = None if is_last else file.parse_regular(block, types, names)
         if cells is None or empty_rows(cells).any():
-            cells = trim(
-                file.parse_text(block, line), file.layout, file.spelling, not is_last
-            ).cells
+            cells = _as_text(file, block, line, is_last).cells
         if is_last and number:
             _refuse_summaries(file, cells)
         yield cells
