@@ -68,19 +68,35 @@ def test_units_and_offsets_change_only_what_they_must(cars, scale, shift, vcov):
         assert_allclose(*numbers, rtol=1e-9)
 
 
-@pytest.mark.parametrize("n", [50, 20_000])
+@pytest.mark.parametrize(("n", "mean"), [(50, 0), (100, 5), (100, 170), (20_000, 0)])
 @pytest.mark.parametrize(
     "stored",
     [lambda v: v, lambda v: v.astype(np.float32), np.vectorize(lambda v: float(f"{v:.10g}"))],
     ids=["double", "single", "ten digits"],
 )
-def test_a_sum_of_two_columns_is_aliased_however_it_was_stored(n, stored):
-    a, b, y = np.random.default_rng(2).normal(size=(3, n))
+def test_a_sum_of_two_columns_is_aliased_however_it_was_stored(n, mean, stored):
+    a, b, y = np.random.default_rng(2).normal(mean, size=(3, n))
     data = {"a": stored(a), "b": stored(b), "c": stored(a + b), "y": y}
     fit = bh.lm("y ~ a + b + c", data)
     assert np.isnan(fit.coef["c"])
     assert "c is collinear with a and b" in fit.notes[0]
     assert fit.coef["a"] == pytest.approx(bh.lm("y ~ a + b", data).coef["a"], rel=1e-11)
+
+
+def test_single_precision_is_remembered_through_the_formula():
+    a, b, y = np.random.default_rng(6).normal(size=(3, 60)).astype(np.float32)
+    data = {"a": a, "b": b, "c": a + b, "y": y}
+    assert np.isnan(bh.lm("y ~ scale(a) + scale(b) + scale(c)", data).coef["scale(c)"])
+    assert np.isnan(bh.lm("y ~ a + b + c + I(a^2) + b:c", data).coef["c"])
+    assert "perfect" in bh.lm("c ~ a + b", data).notes[0]
+
+
+def test_a_timestamp_keeps_its_interactions(cars):
+    plain = cars.with_columns(t=pl.col("hp") / 64)
+    fits = [
+        bh.lm("mpg ~ t * factor(cyl)", d) for d in (plain, plain.with_columns(pl.col("t") + 1.7e9))
+    ]
+    assert_allclose(*(fit.tidy()[4:, 1:3] for fit in fits), rtol=1e-5)
 
 
 def test_a_nearly_dependent_column_is_kept_with_a_note():

@@ -65,6 +65,39 @@ def test_options_that_do_not_go_together_are_refused(cars, options):
         bh.lm("mpg ~ wt", cars, **options)
 
 
+def test_clusters_depend_on_neither_the_labels_type_nor_the_weights_units(homes):
+    data = homes.to_pandas().assign(tiny=homes["w"] * 1e-12)
+    data["long"] = (data["year"] + 10**17).astype("Int64")
+    a, b = (
+        bh.lm("price ~ size", data, cluster=c, weights=w)
+        for c, w in [("year", "w"), ("long", "tiny")]
+    )
+    assert_frame_equal(a.tidy(), b.tidy(), rel_tol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [
+        ("log1p(x)", lambda x: 1 / (1 + x)),
+        (
+            "I(sqrt(x + 1) / (2 + x) - 2^-x)",
+            lambda x: -x / (2 * (x + 1) ** 0.5 * (2 + x) ** 2) + np.log(2) / 2**x,
+        ),
+        ("pmax(abs(x - 9), 3)", lambda x: np.sign(x - 9) * (abs(x - 9) > 3)),
+        (
+            "ifelse(x > 5, log(x, 2), x * (x > 2))",
+            lambda x: np.where(x > 5, 1 / np.log(2) / (x + 1e-99), x > 2),
+        ),
+        ("scale(x)", lambda x: 1 / x.std(ddof=1)),
+    ],
+)
+def test_slopes_are_exact_over_many_magnitudes(term, slope):
+    x = np.append(0, np.exp(np.linspace(-25, 6.5, 59)))
+    fit = bh.lm(f"y ~ {term}", {"x": x, "y": np.log1p(x) + np.sin(x)})
+    wanted = list(fit.coef.values())[1] * np.mean(slope(x))
+    assert one(bh.slopes(fit), "estimate") == pytest.approx(wanted, rel=1e-12)
+
+
 def test_ways_to_type_a_hypothesis(cars):
     fit = bh.lm("mpg ~ factor(cyl) + hp * wt + I(qsec^2)", cars)
     joint = one(bh.hypothesis(fit, "factor(cyl)6 = 0", "factor(cyl)8 = 0"), "statistic")

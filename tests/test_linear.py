@@ -67,6 +67,24 @@ def test_arrays(cars, order):
         bh.lm(x=x, y=[1, 2])
 
 
+def test_python_objects_keep_their_values():
+    def column(*values):
+        return bh.model_matrix("~ 0 + x", pd.DataFrame({"x": pd.Series(values, dtype=object)}))
+
+    assert column(np.int8(1), 2.5, 300, pd.NA, "4")["x"].to_list() == [1, 2.5, 300, 4]
+    with pytest.raises(bh.BetahatError, match="'abc' in row 2"):
+        column(np.int64(1), "2.5", "abc", 4, 5)
+    with pytest.raises(bh.BetahatError, match="not a dict"):
+        bh.lm("y ~ 1", {"y": {0: 5, 1: 6}})
+
+
+@pytest.mark.parametrize(("levels", "name"), [([1.0, 2.5], "k2.5"), ([False, True], "kTRUE")])
+def test_categoricals_of_other_values(levels, name):
+    fit = bh.lm("y ~ k", pd.DataFrame({"k": pd.Categorical(levels * 2), "y": [1, 5, 3, 7]}))
+    assert fit.coef[name] == pytest.approx(4)
+    assert fit.predict({"k": levels})["fit"].to_list() == pytest.approx([2, 6])
+
+
 def test_a_table_given_as_x_keeps_its_names(cars):
     fit = bh.lm(x=cars["cyl", "hp", "wt"].to_pandas(), y=cars["mpg"])
     assert fit.formula == "y ~ cyl + hp + wt"

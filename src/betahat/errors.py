@@ -40,9 +40,9 @@ def suggestion(word: str, known: Collection[str]) -> str:
 
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among an option's choices."""
-    if not any(type(value) is not bool and value == choice for choice in choices):
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise BetahatError(
-            f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+            f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r:.60}."
         )
 
 

@@ -12,6 +12,12 @@ from betahat.errors import BetahatError
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise BetahatError(f"A file's path is needed, not {path!r:.60}.")
+    return Path(os.path.expanduser(path))
+
+
 def refuse_overwriting(path: PathLike, inputs: Iterable[PathLike]) -> None:
     """Refuse an output path that is one of the inputs, under any name."""
     if os.path.exists(path) and any(
@@ -23,7 +29,7 @@ def refuse_overwriting(path: PathLike, inputs: Iterable[PathLike]) -> None:
 @contextmanager
 def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yields a scratch path beside `path`, which takes its place if the block succeeds."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+    target = Path(os.path.realpath(as_path(path)))
     refuse_overwriting(target, inputs)
     if target.exists() and not target.is_file():
         raise BetahatError(f"Cannot write '{path}': it is not a regular file.")

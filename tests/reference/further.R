@@ -83,5 +83,7 @@ write_cases(c(
     step_case("homes.csv", "price ~ (size + district + garage)^2 + agent + poly(age, 2)"),
     step_case("mtcars.csv", "mpg ~ (hp + wt + qsec + factor(am))^2 + drat"),
     effects_case("homes.csv", "log(price) ~ poly(size, 2) * garage + ns(age, 3) + sqrt(lot.size):age + factor(rooms) + district", c("size", "age", "lot.size"), "district"),
+    step_case("mtcars.csv", "mpg ~ wt + hp + I(2 * wt)"), step_case("mtcars.csv", "mpg ~ hp:qsec + wt + hp + qsec + wt:hp"),
+    on_homes("price ~ relevel(factor(rooms), ref = 3)"),
     effects_case("mtcars.csv", "mpg ~ factor(cyl) * wt + am * hp", c("wt", "hp", "am"), "cyl")
   )), "further.json")

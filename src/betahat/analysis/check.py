@@ -226,6 +226,6 @@ def _outliers(evidence: Evidence) -> Verdict:
     return Verdict(
         finding,
         VIOLATED if p[0] < 1e-4 or (far and heavy) else CAUTION,
-        f"{' '.join(found)} Rows are counted by position, from 0. Look for errors in them; see influence(fit), "
-        "and compare with lad(), which resists them.",
+        f"{' '.join(found)} Rows are counted by position, from 0. Look for errors in them; "
+        "see influence(fit), and compare with lad(), which resists them.",
     )

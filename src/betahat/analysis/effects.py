@@ -12,7 +12,8 @@ from betahat.analysis.subject import covariance_notes, require_fit
 from betahat.data.frames import Names
 from betahat.display import Heading, Result, Section, frame_table
 from betahat.errors import BetahatError, listing
-from betahat.formula.chunk import Chunk, variable_value
+from betahat.formula.chunk import Chunk
+from betahat.formula.derivatives import derivative
 from betahat.formula.design import Design
 from betahat.memory import require_memory
 from betahat.models.fit import CoefficientFit, coefficient_table
@@ -34,19 +35,19 @@ def slopes(fit: Any, level: float = 0.95) -> Result:
     names = [name for name in design.numeric_predictors if name in uses]
     crossed = {label for term in design.terms if term.variables[1:] for label in term.variables}
     alone = {design.nodes[t.label].text: t.start for t in design.terms if t.label in design.nodes}
-    gradients, ranges = np.zeros((len(names), len(design.names) + 1)), {}
-    for row, name in zip(gradients, names):
+    gradients, curved = np.zeros((len(names), len(design.names) + 1)), []
+    for j, name in enumerate(names):
         label = uses[name][0]
         if uses[name][1:] or design.nodes[label].args or label in crossed:
-            ranges[name] = fit.range_of(name)
+            curved.append(j)
         else:
-            row[alone[name]] = 1
-    if ranges:
+            gradients[j, alone[name]] = 1
+    if curved:
         sums = fit.require_rows("slopes()").fold(
-            lambda c: np.array([_slope_sums(design, c, n, uses[n], r) for n, r in ranges.items()]),
+            lambda c: np.array([_slope_sums(design, c, names[j], uses[names[j]]) for j in curved]),
             np.add,
         )
-        gradients[[names.index(name) for name in ranges]] = sums / fit.nobs
+        gradients[curved] = sums / fit.nobs
     notes = covariance_notes(fit)
     if undefined := [name for name, row in zip(names, gradients) if not np.isfinite(row).all()]:
         notes.insert(0, f"The slope in {listing(undefined)} does not exist at some rows.")
@@ -55,21 +56,14 @@ def slopes(fit: Any, level: float = 0.95) -> Result:
     return Result(f"Average slopes of {design.response}", table, notes)
 
 
-def _slope_sums(
-    design: Design, chunk: Chunk, name: str, labels: Sequence[str], ends: tuple[float, float]
-) -> Array:
+def _slope_sums(design: Design, chunk: Chunk, name: str, labels: Sequence[str]) -> Array:
     """The derivative of a row of [1, X, offset] in one column, summed over the chunk."""
     values: dict[str, Any] = {k: chunk.among_kept(v) for k, v in chunk.values.items()}
     sums, height = np.zeros(len(design.names) + 1), len(chunk.block)
     for label in labels:
         columns = {n: chunk.among_kept(chunk.columns[n]) for n in design.nodes[label].names()}
-        x, span = np.asarray(columns[name]), ends[1] - ends[0] or 1
-        # Steps keep a positive column positive, and are never lost in rounding.
-        step = np.maximum(1e-6 * (np.minimum(span, x) if ends[0] > 0 else span), 1e-14 * abs(x))
-        above, below = (
-            variable_value(design, label, columns | {name: x + s}, height) for s in (step, -step)
-        )
-        slope = ((above - below).T / ((x + step) - (x - step))).T
+        slope = derivative(design.nodes[label], name, columns, design.constants)
+        slope = np.broadcast_to(slope, values[label].shape)
         sums[-1] += slope.sum() if label in design.offsets else 0
         for term in (term for term in design.terms if label in term.variables):
             sums += term_sums(term, design, values | {label: slope}, np.zeros(height, int), 1)[0]
@@ -134,7 +128,7 @@ def means(fit: Any, by: str, *, at: Mapping[str, Any] | None = None, level: floa
         raise BetahatError("Give by as a column's name, and at as a dict of columns' values.")
     node = fit.design.nodes.get(by)
     by = find(node.names()[0] if node and len(node.names()) == 1 else by)
-    grid = Grid(fit.require_rows("means()"), {find(k): v for k, v in (at or {}).items()})
+    grid = Grid(fit.require_rows("means()"), {find(str(k)): v for k, v in (at or {}).items()})
     names, rows = grid.rows(by)
     return Means(
         f"Adjusted means of {fit.design.response} by {by}",

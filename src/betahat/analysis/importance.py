@@ -11,6 +11,7 @@ from betahat.formula.design import Term
 from betahat.models.fit import frame
 from betahat.models.linear import LinearFit
 from betahat.numerics.block import Array
+from betahat.numerics.rank import Rounding
 from betahat.numerics.root import triangle
 from betahat.numerics.solution import solve
 
@@ -31,7 +32,7 @@ def inflation(fit: LinearFit, ignored: Sequence[Sequence[Term]]) -> tuple[Array,
     """Each term's GVIF against all the terms but its `ignored` ones, and its estimable columns."""
     solution, root = fit.solution, fit.solution.root
     if not fit.design.intercept:
-        solution = solve(root, np.append(0, solution.kept))
+        solution = solve(root, np.append(0, solution.kept), Rounding.computed(len(root.size)))
     kept, terms = solution.kept, fit.design.terms
     starts, stops = kept.searchsorted([[t.start for t in terms], [t.stop for t in terms]])
     alone = root.spread[kept] ** 2 * np.einsum("ij,ij->i", solution.inverse, solution.inverse)

@@ -27,7 +27,7 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
     rows, terms, n = fit.require_rows("step()"), fit.design.terms, fit.nobs
     if not fit.solution.rss:
         raise BetahatError("step() cannot compare models when the full one has no residuals.")
-    cost, precision = 2 if criterion == "aic" else log(n), rows.precision()
+    cost, rounding = 2 if criterion == "aic" else log(n), rows.rounding()
     crossed = [term for term in terms if len(term.variables) > 1]
     within = [(a, b) for b in crossed for a in terms if set(a.variables) < set(b.variables)]
 
@@ -35,7 +35,7 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
         # Without an intercept, whichever factor comes first would take its place.
         ones = fit.design.intercept or any(term.label in fit.design.levels for term in chosen)
         columns = [0] * ones + [j for term in sorted(chosen, key=_start) for j in _columns(term)]
-        return solve(fit.solution.root, np.array(columns, int), precision)
+        return solve(fit.solution.root, np.array(columns, int), rounding)
 
     chosen = set() if direction == "forward" else set(terms)
     while True:
@@ -57,7 +57,7 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
         ]
         if min(scores, default=0) > -1e-7:
             break
-        chosen ^= {moves[np.argmin(scores)]}
+        chosen ^= {moves[-1 - np.argmin(scores[::-1])]}  # of equals, the later
 
     dropped = listing((term.label for term in terms if term not in chosen), 20) or "no term"
     note = (

@@ -15,7 +15,7 @@ import betahat as bh
 from betahat.cli.arguments import READ_OPTIONS
 from betahat.data.datasets import CREDITS
 from betahat.data.reading.read import scan
-from betahat.data.source import Memory, Table
+from betahat.data.source import Batch, Memory, Table
 from betahat.display import as_text, note_sections, printable
 from betahat.files import refuse_overwriting
 
@@ -118,7 +118,9 @@ def _predict(options: Namespace, data: Any) -> None:
         raise bh.BetahatError(f"--{min(unknown)} does not apply to a model by {fit.method}.")
 
     def predicted() -> Iterator[pl.DataFrame]:
-        for batch in table.source({n: n for n in table.names}).batches(_PREDICTED_AT_ONCE):
+        source = table.source({name: name for name in table.names})
+        batches = source.batches(_PREDICTED_AT_ONCE)
+        for batch in [Batch(source.head(), 0, 0)] if source.height == 0 else batches:
             rows = pl.DataFrame(batch.columns)
             for column in fit.predict(Memory(batch.columns, batch.height, batch.start), **settings):
                 name = column.name

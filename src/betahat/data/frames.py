@@ -2,8 +2,10 @@
 
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from decimal import Decimal
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -89,21 +91,48 @@ def as_column(values: Any, name: str) -> Column:
             if values.dtype.kind in "bMm":
                 return pl.Series(name, values.flatten())
             values = values.ravel().tolist()
+        if isinstance(values, Mapping | Set):
+            raise BetahatError(
+                f"'{name}' must be a list or an array, not a {type(values).__name__}."
+            )
         single = isinstance(values, str) or not hasattr(values, "__iter__")
-        items = (
-            v.item() if isinstance(v, np.generic) else v for v in ([values] if single else values)
-        )
-        return pl.Series(name, [None if v != v else v for v in items], strict=False)
+        return _from_objects([values] if single else list(values), name)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         if isinstance(error, BetahatError):
             raise
         raise BetahatError(f"'{name}' cannot be used as a column: {error}") from None
 
 
+def _from_objects(values: list[Any], name: str) -> pl.Series:
+    """Python's values. A mixture becomes text, which is then read as a file's cells are."""
+    if not {*map(type, values)} <= {str, int, type(None)}:
+        plain = (v.item() if isinstance(v, np.generic) else v for v in values)
+        values = [None if type(v).__name__ == "NAType" or v != v else v for v in plain]
+    types = {*map(type, values)} - {type(None)}
+    if len(types) > 1 and all(issubclass(cls, Real | Decimal) for cls in types):
+        values = [v if v is None else float(v) for v in values]
+    elif len(types) > 1:
+        values = [v if v is None else str(v) for v in values]
+    return pl.Series(name, values)
+
+
+def as_labels(column: Column) -> pl.Series:
+    """Values of any kind as text, spelt as R spells levels."""
+    series = pl.Series(column, nan_to_null=True)
+    text = series.cast(pl.String)
+    if series.dtype == pl.Boolean:
+        return text.str.to_uppercase()
+    return text.str.strip_suffix(".0") if series.dtype.is_float() else text
+
+
 def guard(data: Any) -> Any:
     """For a pandas 3 table, a second reference: while it lives, pandas copies before it writes,
     so the table's numbers can be used where they are. None for any other."""
-    if _library(data) == "pandas" and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3:
+    if (
+        _library(data) == "pandas"
+        and hasattr(data, "columns")
+        and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3
+    ):
         return data.copy(deep=False)
     return None
 
@@ -117,7 +146,9 @@ def _from_pandas(series: Any, name: str) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = pl.Series(name, [str(level) for level in dtype.categories], pl.String)
+        known = dtype.categories
+        plain = known.dtype.kind in "fbM"
+        levels = as_labels(as_column(known if plain else [*map(str, known)], name)).alias(name)
         codes = pl.Series(series.array.codes).replace(-1, None)
         return levels.cast(pl.Enum(levels)).gather(codes)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
@@ -127,8 +158,9 @@ def _from_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, pd.DatetimeTZDtype):
         return as_column(series.array.tz_convert(None).to_numpy(), name)
     if dtype.kind in "fiu":
-        return series.to_numpy(dtype.type if dtype.kind == "f" else float, True, np.nan)
-    return pl.Series(name, series.to_numpy(object, na_value=None).tolist(), strict=False)
+        numbers = pl.Series(name, series.to_numpy(dtype.type, True, 0))
+        return numbers.scatter(np.flatnonzero(series.isna()), None)
+    return _from_objects(series.to_numpy(object, na_value=None).tolist(), name)
 
 
 def _from_arrow(array: Any, name: str) -> Column:

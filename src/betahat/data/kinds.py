@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column
+from betahat.data.frames import Column, as_labels
 from betahat.data.reading.cells import convert
 from betahat.errors import BetahatError
 
@@ -48,8 +48,7 @@ def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
     if kind == TEXT:
         if isinstance(column, pl.Series) and kind_of(column) == TEXT:
             return column
-        column = pl.Series(name, column, nan_to_null=True)
-        return column.cast(pl.String).str.strip_suffix(".0")
+        return as_labels(column)
     if isinstance(column, np.ndarray):
         return column.astype(float, copy=False)
     dtype = column.dtype

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from betahat.data.frames import Column
-from betahat.data.kinds import as_kind
+from betahat.data.kinds import TEXT, as_kind, kind_of
 from betahat.data.source import Batch
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design, Term
@@ -245,6 +245,6 @@ def _absent(column: Column) -> Array:
         return np.isnan(column)
     if column.dtype.is_float():
         return column.is_nan().fill_null(True).to_numpy()
-    if column.dtype == pl.String:
-        return (column.str.strip_chars() == "").fill_null(True).to_numpy()
+    if kind_of(column) == TEXT:
+        return (column.cast(pl.String).str.strip_chars() == "").fill_null(True).to_numpy()
     return column.is_null().to_numpy()

@@ -79,6 +79,16 @@ class Design:
     def numeric_predictors(self) -> list[str]:
         return [name for name in self.predictors if self.kinds[name] != TEXT]
 
+    @cached_property
+    def stored(self) -> dict[int, str]:
+        """The places in Z that hold a column of the table, as it is or scaled, and its name."""
+        labels = {term.start: term.label for term in self.terms} | {-1: self.response or ""}
+        nodes = {
+            j: self.nodes[k] for j, k in labels.items() if k in self.nodes and k not in self.levels
+        }
+        nodes = {j: n.args[0] if n.args and n.text == "scale" else n for j, n in nodes.items()}
+        return {place: node.text for place, node in nodes.items() if node.kind == "name"}
+
     def with_terms(
         self, terms: Sequence[tuple[str, ...]], levels: Mapping[str, Levels] | None = None
     ) -> "Design":
@@ -117,10 +127,13 @@ class Design:
 
     def reduced(self, terms: Sequence[Term]) -> "Design":
         """The design of only these terms, with its own formula."""
-        labels = [*(["0"] * (not self.intercept)), *(t.label for t in terms), *self.offsets]
-        formula = f"{self.response} ~ {' + '.join(labels) or 1}"
-        design = self.with_terms([term.variables for term in terms])
-        return replace(design, formula=formula)
+        if len(terms) == len(self.terms):
+            return self
+        # As in R, an interaction's variables are in the order that the new formula has them.
+        order = {v: j for j, v in enumerate(dict.fromkeys(v for t in terms for v in t.variables))}
+        design = self.with_terms([tuple(sorted(t.variables, key=order.__getitem__)) for t in terms])
+        labels = [*(["0"] * (not self.intercept)), *(t.label for t in design.terms), *self.offsets]
+        return replace(design, formula=f"{self.response} ~ {' + '.join(labels) or 1}")
 
 
 def _full_factors(

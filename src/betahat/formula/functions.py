@@ -171,7 +171,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
         value = evaluate(node.args[0], columns, constants)
         for sign, arg in zip(node.words, node.args[1:]):
             right = constant(arg) if sign == "%in%" else evaluate(arg, columns, constants)
-            value = _operate(value, sign, right)
+            value = operate(value, sign, right)
         return value
     values, options = arguments(node) if node.kind == "call" else (list(node.args), {})
     x, *more = (evaluate(value, columns, constants) for value in values)
@@ -181,7 +181,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
         case "-":
             return -x
         case "!":
-            return _operate(x, "==", 0.0)
+            return operate(x, "==", 0.0)
         case "is.na":
             return (x.is_null().to_numpy() if isinstance(x, pl.Series) else x != x) * 1.0
         case "tolower":
@@ -194,7 +194,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
             return (x - constants[node.label][0]) / constants[node.label][1]
         case "poly" | "ns":
             if options.get("raw"):
-                x = np.array([_operate(x, "^", d + 1.0) for d in range(width(node))]).T
+                x = np.array([operate(x, "^", d + 1.0) for d in range(width(node))]).T
             else:
                 x = (polynomials if node.text == "poly" else natural_spline)(
                     x, constants[node.label]
@@ -203,7 +203,8 @@ def evaluate(node: Node, columns: Mapping[str, Column], constants: Mapping[str, 
     return x
 
 
-def _operate(a: Any, sign: str, b: Any) -> Any:
+def operate(a: Any, sign: str, b: Any) -> Any:
+    """One of the signs between two values."""
     if sign in _ARITHMETIC:
         return _ARITHMETIC[sign](a, b)
     if sign == "^":

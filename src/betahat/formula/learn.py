@@ -245,6 +245,8 @@ def _levels(
             if rows > 200:
                 raise BetahatError(message)
             notes.append(message)
+        if any(not isinstance(value, str) and abs(value) >= 2**53 for value in values):
+            raise BetahatError(f"{node.label} has numbers too long to tell apart. Make them text.")
         levels[node.label] = _arranged(node, values, design.kinds, head)
         if levels[node.label].kind == TEXT:
             plain = node.kind == "name" and is_string(head[node.text])
@@ -266,6 +268,8 @@ def _arranged(
         first = np.ravel(options.get("ref", options.get("levels", []))).tolist()
         named = dict(zip(levels.names, levels.values))
         wanted = [v if isinstance(v, str) else Levels(_kind_of(v), ()).name(v) for v in first]
+        if type(ref := options.get("ref")) is float and ref in range(1, len(named) + 1):
+            wanted = [levels.names[int(ref) - 1]]  # as in R, a number is a position
         if "ref" in options and wanted[0] not in named:
             raise BetahatError(
                 f"{node.label}: '{wanted[0]}' is not a level. There are {listing(named, 12)}."

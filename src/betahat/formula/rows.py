@@ -22,11 +22,13 @@ from betahat.formula.terms import outline
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import merge_present
+from betahat.numerics.rank import Rounding
 from betahat.numerics.root import EPSILON
 
 T = TypeVar("T")
 _CHUNK_CELLS = 2**19  # stays in the cache
 _ALL = 2**62
+_SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -140,24 +142,21 @@ class Rows:
         """About the file, the formula and the rows dropped."""
         return [*self.notes, *self.census.notes()]
 
-    def precision(self) -> Array | float:
-        """The relative rounding error with which each column of Z was stored."""
-        if not self.single:
-            return EPSILON
+    def rounding(self) -> Rounding:
         design = self.design
-        # A column's rounding error is no error in what is computed from that same column.
-        derived = {
-            name
-            for term in design.terms
-            for label in term.variables
-            if len(term.variables) > 1 or design.nodes[label].args
-            for name in design.nodes[label].names()
-        }
-        precision = np.full(len(design.names) + 1, EPSILON)
-        for term in design.terms:
-            if design.nodes[term.variables[0]].text in self.single - derived:
-                precision[term.start] = np.finfo(np.float32).eps
-        return precision
+        rounding = Rounding.computed(len(design.names) + 1)
+        for place, name in design.stored.items():
+            rounding.stored[place] = _SINGLE_EPSILON if name in self.single else EPSILON
+        if crossed := [term for term in design.terms if len(term.variables) > 1]:
+            # A timestamp's offset, which is no error, is most of its interactions' spread.
+            low, high = self.census.ranges
+            shares = dict(
+                zip(design.numeric_predictors, (high - low) / (abs(high) + abs(low) + 1e-300))
+            )
+            for term in crossed:
+                least = min(shares.get(design.nodes[v].text) or 1 for v in term.variables)
+                rounding.share[term.start : term.stop] *= min(1000 * least, 1)
+        return rounding
 
     def without(self, places: Array) -> "Rows":
         """These rows less some, in increasing order, and not yet surveyed."""
@@ -216,6 +215,8 @@ def prepare(
 
     `weights` and each of `clusters` is a column's name, or one value for each row.
     """
+    if not isinstance(intercept, bool | int | np.bool_):
+        raise BetahatError("intercept must be True or False.")
     if from_arrays := x is not None or y is not None:
         if formula is not None or data is not None or x is None or y is None:
             raise BetahatError("Give either a formula and data, or both x= and y=.")

@@ -82,7 +82,7 @@ def _exactness_notes(rows: Rows, solution: Solution) -> list[str]:
             f"With {count(solution.root.count, 'row')} and as many coefficients, the equations are "
             "solved exactly. Nothing is left to measure the error, so there are no tests."
         ]
-    if _constant_response(solution):
+    if _constant_response(solution) and rows.design.intercept:
         return [f"The response {rows.design.response} is constant: there is no R² and no test."]
     return ["The fit is perfect: every residual is zero, to rounding, so there are no tests."]
 
@@ -93,7 +93,7 @@ def _absence_notes(rows: Rows, solution: Solution, covariance: Covariance) -> li
     unknown = np.isnan(covariance.variances(solution.whitened_coefficients))
     if unknown.any():
         names = listing(rows.design.names[j] for j in solution.kept[unknown])
-        return [f"The {covariance.kind} errors of {names} cannot be estimated, nor an overall F."]
+        return [f"The {covariance.kind} errors of {names} cannot be estimated."]
     tested = len(solution.kept) - rows.design.intercept
     if covariance.kind.startswith("CR") and tested > covariance.df:
         return [

@@ -25,10 +25,12 @@ _FEW_CLUSTERS = 30
 
 def choose(vcov: str | None, cluster: Any, lags: int | None) -> tuple[str, list[Any]]:
     """The kind of covariance that the options mean, and the cluster columns."""
-    several = isinstance(cluster, list | tuple) and len(cluster) <= 2
+    several = isinstance(cluster, list | tuple) and len(cluster) <= 4  # more are a column's labels
     clusters = [] if cluster is None else list(cluster) if several else [cluster]
+    if len(clusters) > 2:
+        raise BetahatError("cluster takes one column, or a list of two.")
     default = ("classical", "CR2", "CR1")[len(clusters)] if lags is None else "HAC"
-    kind = next((k for k in KINDS if k.lower() == str(vcov).lower()), vcov) or default
+    kind = default if vcov is None else {k.lower(): k for k in KINDS}.get(str(vcov).lower(), vcov)
     require_choice("vcov", kind, KINDS)
     if kind.startswith("CR") != bool(clusters):
         raise BetahatError("cluster goes with vcov 'CR1' or 'CR2', and each of those needs it.")
@@ -90,7 +92,9 @@ def _scorer(solution: Solution) -> Callable[[Chunk], tuple[Block, Array]]:
 def _labels(chunk: Chunk, name: str) -> Array:
     """A cluster column as 64-bit keys, the same in every batch."""
     column = pl.Series(chunk.among_kept(chunk.batch.columns[name]))
-    if kind_of(column) == TEXT:
+    if (kind := kind_of(column)) is None:
+        raise BetahatError(f"'{name}' holds {column.dtype} values, which cannot label clusters.")
+    if kind == TEXT:
         return column.cast(pl.String).hash().to_numpy()
     if column.dtype.is_integer():
         return column.to_numpy().astype(np.uint64)

@@ -4,13 +4,12 @@ import dataclasses
 import hashlib
 import json
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.files import PathLike, replacing
+from betahat.files import PathLike, as_path, replacing
 from betahat.models.fit import Fit
 
 FORMAT = "betahat model"
@@ -51,8 +50,9 @@ def save(fit: Fit, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read a fit that `save` wrote. It prints and predicts exactly as it did."""
+    file = as_path(path)
     try:
-        document = json.loads(Path(path).expanduser().read_bytes())
+        document = json.loads(file.read_bytes())
     except OSError as error:
         raise BetahatError(f"Cannot read '{path}': {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

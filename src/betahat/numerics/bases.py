@@ -61,7 +61,7 @@ def polynomials(x: Array, constants: Array) -> Array:
     """Columns of degree 1 and up, each of length 1 over the values they were learned from."""
     (count, origin), (a, b) = constants[:2], constants[2:].reshape(2, -1)
     x = x - origin
-    columns = np.empty((len(a) + 1, len(x)))
+    columns = np.empty((len(a) + 1, len(x)), x.dtype)
     columns[0] = count**-0.5
     for j in range(len(a)):
         earlier = b[j - 1] * columns[j - 1] if j else 0
@@ -69,7 +69,7 @@ def polynomials(x: Array, constants: Array) -> Array:
     return columns[1:].T
 
 
-def natural_spline(x: Array, knots: Array) -> Array:
+def natural_spline(x: Array, knots: Array, slopes: bool = False) -> Array:
     """Cubic between the knots and straight beyond the outer two; zero at the first."""
     from scipy.interpolate import BSpline
 
@@ -80,6 +80,8 @@ def natural_spline(x: Array, knots: Array) -> Array:
     straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
     spline = BSpline.construct_fast(padded, splines @ straight, 3)
     inside = np.clip(x, *ends)
+    if slopes:
+        return spline(inside, nu=1)
     columns = spline(inside)
     if len(beyond := np.flatnonzero(x != inside)):
         columns[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)

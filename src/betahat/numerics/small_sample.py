@@ -91,7 +91,7 @@ class AdjustedClusters:
         right = np.concatenate([a.mT @ u for u, a in parts])
         left = (right.reshape(-1, len(self.kernel)) @ self.kernel).reshape(right.shape)
         values, vectors = np.linalg.eigh((own + left @ right.mT).sum(axis=0))
-        if values[0] <= 1e-10 * np.sum(contrasts**2):
+        if values[0] <= 1e-10 * own.sum(axis=0).trace():
             return np.nan
         unit = vectors / np.sqrt(values)
         own, left, right = unit.T @ own @ unit, unit.T @ left, unit.T @ right

@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from betahat.numerics.block import Array, Block, Projection
-from betahat.numerics.root import EPSILON, Root, invert, triangle
-
-ALIASED = 1e-9  # a column with less than this share of its spread left is dependent
-FRAGILE = 1e-6  # and with less than this it is kept, with a note
+from betahat.numerics.rank import FRAGILE, Rounding, triangulate
+from betahat.numerics.root import EPSILON, Root
 
 
 @dataclass(frozen=True)
@@ -77,28 +75,28 @@ class Solution:
         return self.kept[abs(self.inverse.diagonal()) * self.root.spread[self.kept] > 1 / FRAGILE]
 
 
-def solve(root: Root, columns: Array, precision: Array | float = EPSILON) -> Solution:
-    """Regress y on these columns of Z. Of two that are collinear, the later is aliased.
-
-    `precision` is the relative rounding error with which each column of Z was stored.
-    """
-    noise = precision * root.size
-    chosen, inverse, work = triangulate(root, columns, noise)
+def solve(root: Root, columns: Array, rounding: Rounding) -> Solution:
+    """Regress y on these columns of Z, in order. Of two that are collinear, the later is aliased."""
+    chosen, inverse, work = triangulate(root, columns, rounding)
     kept, rank = columns[chosen], len(inverse)
     effects, rest = work[:rank, -1].copy(), work[rank:, -1]
     centred = inverse @ effects
     estimates = _about_zero(root, kept, centred)
     rss = float(rest @ rest)
-    rounding = EPSILON * (4 * root.size[-1] + abs(centred) @ root.size[kept])
-    if rank == root.count or rss <= rounding**2:
+    parts = abs(centred) * root.size[kept]
+    noise = EPSILON * (4 * root.size[-1] + parts.sum())
+    if rounding.stored[-1] > EPSILON:
+        stored = rounding.stored[-1] * root.size[-1] + rounding.stored[kept] @ parts
+        noise = max(noise, min(stored / 2, 1e-5 * root.spread[-1]))
+    if rank == root.count or rss <= noise**2:
         rss = 0.0
-    nulls, slack = np.zeros((len(noise), len(columns) - rank)), np.zeros(0)
+    nulls, slack = np.zeros((len(root.size), len(columns) - rank)), np.zeros(0)
     if rank < len(columns):
         aliased = np.flatnonzero(~chosen)
         nulls[kept] = -inverse @ work[:rank, aliased]
         nulls[columns[aliased], np.arange(len(aliased))] = 1
-        allowed = FRAGILE * root.spread[columns[aliased]] + 10 * noise @ abs(nulls)
-        slack = allowed / root.weight**0.5
+        floor = rounding.floor(root, columns[aliased], columns, abs(nulls[columns]))
+        slack = (FRAGILE * root.spread[columns[aliased]] + 10 * floor) / root.weight**0.5
     return Solution(root, kept, inverse, effects, centred, estimates, rss, nulls, slack)
 
 
@@ -106,34 +104,3 @@ def _about_zero(root: Root, kept: Array, centred: Array) -> Array:
     estimates = centred.copy()
     estimates[:1] += root.center[-1] - root.center[kept] @ centred
     return estimates
-
-
-def triangulate(root: Root, columns: Array, noise: Array) -> tuple[Array, Array, Array]:
-    """Which columns are independent of those before; their R's inverse; Q'[columns, y]."""
-    work = root.matrix.take([*columns.tolist(), -1], axis=1)
-    floor, noise = ALIASED * root.spread[columns], noise[columns]
-    count = len(columns)
-    if (columns != np.arange(count)).any():
-        work = triangle(work)
-    chosen = abs(work.diagonal()[:count]) > floor
-    if count <= root.count and chosen.all():
-        inverse = invert(work[:count, :count])
-        if (noise @ abs(inverse) < 1).all():
-            return chosen, inverse, work
-
-    chosen[:], inverse, rank = False, np.zeros((count, count), order="F"), 0
-    for j in range(count):
-        combination = inverse[:rank, :rank] @ work[:rank, j]
-        pivot = np.linalg.norm(work[rank:, j])
-        if rank == root.count or pivot <= max(
-            floor[j], noise[j] + abs(combination) @ noise[chosen]
-        ):
-            continue
-        # A Householder reflection, on the few rows that are not yet zero.
-        rows = np.append(rank, rank + 1 + np.flatnonzero(work[rank + 1 :, j]))
-        mirror = work[rows, j] / pivot
-        mirror[0] += np.copysign(1, mirror[0])
-        work[rows, j:] -= np.outer(mirror / abs(mirror[0]), mirror @ work[rows, j:])
-        inverse[: rank + 1, rank] = np.append(-combination, 1) / work[rank, j]
-        chosen[j], rank = True, rank + 1
-    return chosen, inverse[:rank, :rank], work
