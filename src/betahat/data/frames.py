@@ -63,7 +63,7 @@ def _by_name(
 
 
 def _library(value: object) -> str:
-    return _library_of(type(value))
+    return _library_of(type(value))  # type: ignore[arg-type]
 
 
 @cache

@@ -76,7 +76,7 @@ class Solution:
 
 
 def solve(root: Root, columns: Array, rounding: Rounding) -> Solution:
-    """Regress y on these columns of Z, in order. Of two that are collinear, the later is aliased."""
+    """Regress y on these columns of Z. Of two that are collinear, the later is aliased."""
     chosen, inverse, work = triangulate(root, columns, rounding)
     kept, rank = columns[chosen], len(inverse)
     effects, rest = work[:rank, -1].copy(), work[rank:, -1]
