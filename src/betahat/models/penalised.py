@@ -13,8 +13,9 @@ from betahat.errors import BetahatError, count, listing, suggestion
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
 from betahat.models.folds import Folds, require_two
-from betahat.models.penalised_data import Training, gather, is_sparse, prepare_sparse
+from betahat.models.penalised_data import Training, gather
 from betahat.models.penalised_fit import PenalisedFit
+from betahat.models.penalised_sparse import is_sparse, prepare_sparse
 from betahat.numerics.block import Array
 from betahat.numerics.penalised.training import Penalty
 from betahat.numerics.penalised.tuning import Tuned, Validation, tune
@@ -159,7 +160,9 @@ def _checked_factors(given: Any, design: Design) -> Array:
         # A column's own factor overrides its term's.
         for key, value in sorted(pairs, key=lambda pair: -len(factors[places[pair[0]]])):
             factors[places[key]] = value
-    elif given is not None and len(factors := _sizes(given, "penalty_factor")) != len(names):
+    elif given is not None:
+        factors = _sizes(given, "penalty_factor")
+    if len(factors) != len(names):
         raise BetahatError(
             f"penalty_factor has {count(len(factors), 'value')}, but the model has "
             f"{count(len(names), 'column')} besides any intercept: {listing(names)}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.formula.chunk import Chunk
-from betahat.formula.rows import Rows, chunk_rows, prepare
+from betahat.formula.rows import Rows, chunk_rows
 from betahat.memory import require_memory
 from betahat.models.fit import Fit
 from betahat.models.folds import Folds
@@ -57,7 +57,8 @@ def gather(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
     if height:
         folds.check(height, height)
     products = folds.count * (width + 2) ** 2
-    if width > 5000 or (height and (width > max(height, 50) or products > _MOST_PRODUCTS)):
+    held_and_wide = height and (width > max(height, 50) or products > _MOST_PRODUCTS)
+    if width > 5000 or held_and_wide:
         rows, training = _matrix(rows, folds)
     else:
         require_memory(8 * products, "The folds' cross-products", "Use fewer folds or terms.")
@@ -102,10 +103,10 @@ def _merge_folds(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Any]
 
 def _scan(rows: Rows, function: RowFunction) -> Array:
     size = max(256, 2**19 // max(len(rows.design.names), 100))  # function makes the rows dense
-    return rows.fold(lambda c: function(c.block.to_dense()[:, 1:], _weights(c)), add, size)
+    return rows.fold(lambda c: function(c.block.to_dense()[:, 1:], weights_of(c)), add, size)
 
 
-def _weights(chunk: Chunk) -> Array:
+def weights_of(chunk: Chunk) -> Array:
     return np.ones(len(chunk.block)) if chunk.weights is None else chunk.weights
 
 
@@ -117,10 +118,11 @@ def _matrix(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
     z = _as_sparse(chunk.block) if chunk.block.sparse else chunk.block.dense
     if rows.only_chunk:  # the rows keep that chunk, and a Matrix changes what it is given
         z = z.copy()
-    return rows, Training(Matrix(z[:, 1:], _weights(chunk), _ids(folds, chunk)))
+    return rows, Training(Matrix(z[:, 1:], weights_of(chunk), fold_numbers(folds, chunk)))
 
 
-def _ids(folds: Folds, chunk: Chunk) -> Array:
+def fold_numbers(folds: Folds, chunk: Chunk) -> Array:
+    """Each row's fold, counting from 0 those that have rows."""
     return np.unique(folds.of(chunk.rows), return_inverse=True)[1]
 
 
@@ -134,39 +136,3 @@ def _as_sparse(block: Block) -> Any:
         parts.append(sparse.csc_array((values, (np.arange(len(block)), part.codes)), shape)[:, :-1])
         places.append(part.at)
     return sparse.hstack(parts, format="csc")[:, np.concatenate(places).argsort()]
-
-
-def is_sparse(x: Any) -> bool:
-    return hasattr(x, "tocsr") and x.ndim == 2
-
-
-def sparse_copy(x: Any) -> tuple[Any, Array]:
-    """x in rows of doubles, and a value for each row: NaN or infinite if any in the row is."""
-    from scipy import sparse
-
-    if x.dtype.kind not in "fiub":
-        raise BetahatError(f"x must hold real numbers, not {x.dtype}.")
-    x = sparse.csr_array(x.astype(float))
-    x.sum_duplicates()
-    flawed = np.where(np.isfinite(x.data), 0, np.abs(x.data))
-    return x, sparse.csr_array((flawed, x.indices, x.indptr), x.shape).sum(axis=1)
-
-
-@np.errstate(all="ignore")
-def prepare_sparse(
-    x: Any, y: Any, intercept: bool, weights: Any, folds: Folds
-) -> tuple[dict[str, Any], Training]:
-    """As `gather`. One column stands in for x while the rows are checked as any others are."""
-    from scipy import sparse
-
-    x, flaws = sparse_copy(x)
-    rows, chunk = prepare("y ~ x", {"y": y, "x": flaws}, weights=weights).survey_whole()
-    folds.check(rows.census.read, rows.census.used)
-    used, held = x[chunk.rows], SparseRows(x, chunk.rows, chunk.response, _weights(chunk))
-    xy = sparse.hstack([used, sparse.csr_array(held.y[:, None])], format="csr")
-    training = Training(Matrix(xy, held.weights, _ids(folds, chunk)), sparse=held)
-    design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
-    design = replace(design, weights=rows.design.weights)
-    ranges = np.array([used.min(axis=0).toarray(), used.max(axis=0).toarray()])
-    require_ordinary_sizes(design, np.append(1, training.data.sizes()))
-    return Fit.shared_fields(rows) | {"design": design, "ranges": ranges, "rows": None}, training

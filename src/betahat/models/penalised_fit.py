@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from betahat.display import MOST_ROWS, Heading, Section, Table, aligned, note_sections, number
-from betahat.errors import BetahatError, count, listing, row_name
+from betahat.errors import BetahatError, count, listing
 from betahat.formula.chunk import Chunk
 from betahat.formula.rows import Rows
 from betahat.models.fit import Fit, frame, one_row
 from betahat.models.least_squares import solve_moments
-from betahat.models.penalised_data import Training, is_sparse, sparse_copy
+from betahat.models.penalised_data import Training
+from betahat.models.penalised_sparse import is_sparse, predict_sparse
 from betahat.numerics.block import Array
 from betahat.numerics.penalised.training import Penalty
 from betahat.numerics.penalised.tuning import Path, tune
@@ -129,9 +130,9 @@ class PenalisedFit(Fit):
             raise BetahatError("A penalised fit gives no intervals. Use lm() for them.")
         point = self._at(at)
         if new is None and self.training and self.training.sparse:
-            return self._predict_sparse(self.training.sparse.x, point)
+            return predict_sparse(self.training.sparse.x, point, self.ranges)
         if self.design.from_arrays and is_sparse(new):
-            return self._predict_sparse(new, point)
+            return predict_sparse(new, point, self.ranges)
         return self.predictions(new, ["fit"], lambda chunk: [_fitted(point, chunk) + chunk.offset])
 
     def refit(self, rows: Rows) -> "PenalisedFit":
@@ -163,8 +164,9 @@ class PenalisedFit(Fit):
         """The named lambdas' places on the grid."""
         if self.errors is None:
             return {"min": 0} if len(self.solved.lambdas) == 1 else {}
-        best = int(self.errors[0].argmin())
-        return {"min": best, "1se": int((self.errors[0] <= self.errors[:, best].sum()).argmax())}
+        mean, std_error = self.errors
+        best = int(mean.argmin())
+        return {"min": best, "1se": int((mean <= mean[best] + std_error[best]).argmax())}
 
     def _at(self, at: At) -> Path:
         """The path of just that lambda."""
@@ -187,13 +189,13 @@ class PenalisedFit(Fit):
     def _estimates(self, point: Path) -> Array:
         every = np.zeros(len(self.design.names))
         every[point.columns + 1] = point.slopes[0]
-        every[0] = point.level[0] - point.origin @ point.slopes[0]
+        every[0] = point.intercept
         return every[self.design.columns.start :] + 0.0  # no negative zeros
 
     def _over_rows(self, point: Path, summarise: Any, question: str) -> Any:
         """The sum over chunks of `summarise(rows, fitted, residuals, weights)`."""
         if self.training and (held := self.training.sparse):
-            fitted = _fitted_sparse(point, held.x[held.used])
+            fitted = point.fitted(held.x[held.used])
             return summarise(held.used, fitted, held.y - fitted, held.weights)
         return self.require_rows(question).fold(partial(_of_chunk, point, summarise), add)
 
@@ -205,47 +207,38 @@ class PenalisedFit(Fit):
         squares, sizes, total = self._over_rows(point, sums, "glance() at a number").tolist()
         return [math.sqrt(squares / total), sizes / total]
 
-    def _predict_sparse(self, new: Any, point: Path) -> pl.DataFrame:
-        (x, flaws), (low, high) = sparse_copy(new), self.ranges
-        if x.shape[1] != len(low):
-            raise BetahatError(f"x must have {len(low)} columns, but has shape {x.shape}.")
-        if np.isinf(flaws).any():
-            raise BetahatError(f"x is infinite in {row_name(int(np.isinf(flaws).argmax()))}.")
-        fitted = _fitted_sparse(point, x) + flaws
-        # Count as if every cell were zero, then correct that for the stored ones.
-        zero_outside = ((low > 0) | (high < 0)).astype(float)
-        x.data = ((x.data < low[x.indices]) | (x.data > high[x.indices])) - zero_outside[x.indices]
-        outside = pl.Series(x.sum(axis=1) + zero_outside.sum() + flaws, nan_to_null=True) > 0
-        return frame({"fit": fitted, "outside_range": outside})
-
     def sections(self) -> list[Section]:
-        design, solved, choices = self.design, self.solved, self._choices
-        title = self.method.capitalize() + f" (alpha = {self.alpha:g})" * (0 < self.alpha < 1)
+        design, title = self.design, self.method.capitalize()
+        if 0 < self.alpha < 1:
+            title += f" (alpha = {self.alpha:g})"
         weighted = f", weighted by {design.weights}" if design.weights else ""
-        how = (
-            f"{self.folds}-fold" if self.folds else "no" if self.errors is None else "leave-one-out"
-        )
-        places = list(choices.values()) or np.unique(
-            np.linspace(0, len(self.lambdas) - 1, 10, dtype=int)
-        )
-        labels = [f"lambda_{at}" for at in choices] if self.errors is not None else []
-        columns = {"": labels, "Lambda": [number(value) for value in solved.lambdas[places]]}
+        how, labels = "no", []
+        if self.errors is not None:
+            how = f"{self.folds}-fold" if self.folds else "leave-one-out"
+            labels = [f"lambda_{at}" for at in self._choices]
+        return [
+            Heading(f"{title}: {self.formula}{weighted}"),
+            f"{count(self.nobs, 'row')}, {count(len(design.names) - 1, 'column')}, "
+            f"{count(len(self.lambdas), 'lambda')}, {how} cross-validation",
+            self._lambda_table(labels),
+            *(self._kept_sections(labels or ["Estimate"]) if self._choices else []),
+            *note_sections(self.notes),
+        ]
+
+    def _lambda_table(self, labels: list[str]) -> Table:
+        """A row for each named lambda, or else for ten along the path."""
+        solved = self.solved
+        along = np.unique(np.linspace(0, len(solved.lambdas) - 1, 10, dtype=int))
+        places = list(self._choices.values()) or along
+        columns = {"": labels} if labels else {}
+        columns["Lambda"] = [number(value) for value in solved.lambdas[places]]
         if self.errors is not None:
             columns["Mean squared error"] = aligned(self.errors[0, places].tolist())
             columns["Std. Error"] = aligned(self.errors[1, places].tolist())
         columns["Non-zero"] = [f"{np.count_nonzero(row):,}" for row in solved.slopes[places]]
-        columns["R-squared (training)"] = [
-            f"{v:.4f}".replace("nan", "NA") for v in solved.r_squared[places]
-        ]
-        columns = {name: cells for name, cells in columns.items() if cells}
-        return [
-            Heading(f"{title}: {self.formula}{weighted}"),
-            f"{count(self.nobs, 'row')}, {count(len(design.names) - 1, 'column')}, "
-            f"{count(len(solved.lambdas), 'lambda')}, {how} cross-validation",
-            Table(list(columns), list(zip(*columns.values())), (0,) if labels else ()),
-            *(self._kept_sections(labels or ["Estimate"]) if choices else []),
-            *note_sections(self.notes),
-        ]
+        shares = solved.r_squared[places]
+        columns["R-squared (training)"] = ["NA" if np.isnan(v) else f"{v:.4f}" for v in shares]
+        return Table(list(columns), list(zip(*columns.values())), (0,) if labels else ())
 
     def _kept_sections(self, labels: list[str]) -> list[Section]:
         columns = dict(zip(labels, (self._estimates(self._at(at)) for at in self._choices)))
@@ -274,11 +267,6 @@ def _fitted(point: Path, chunk: Chunk) -> Array:
     slopes[point.columns + 1], origin[point.columns + 1] = point.slopes[0], point.origin
     centre[block.at] = origin[block.at]
     return block.centred(centre).times(slopes) + (point.level[0] + (centre - origin) @ slopes)
-
-
-def _fitted_sparse(point: Path, x: Any) -> Array:
-    slopes = point.slopes[0]
-    return x[:, point.columns] @ slopes + (point.level[0] - point.origin @ slopes)
 
 
 def _of_chunk(point: Path, summarise: Any, chunk: Chunk) -> Any:

@@ -30,9 +30,11 @@ def _screened(problem: MatrixProblem, lambdas: Array) -> Steps:
     room = min(len(l1), min(max(4 * rows, 1000), ROOM) if data.dense else ROOM // 5)
     solver: _Exact | Descent = _Exact(problem, np.empty((room, room)), np.empty(0, int))
     gradient, trend, broken = problem.null_gradient(), 0.0, np.zeros(len(l1), bool)
-    scale = (l1 + 1e-3 * problem.l2)[problem.penalty.factors > 0]
-    top = reached = last = np.max(np.abs(gradient[problem.penalty.factors > 0]) / scale)
+    penalised = problem.penalty.factors > 0
+    top = np.max(np.abs(gradient[penalised]) / (l1 + 1e-3 * problem.l2)[penalised])
+    reached = last = top  # the least lambda that passed the check, and the latest that was tried
     while len(lambdas):
+        # Where the next lambda is a long way down, solve one in between, which is not yielded.
         floor = STRIDE * reached if reached > 1e-9 * top else 0
         wanted = lambdas[:BATCH][lambdas[:BATCH] >= floor]
         batch = wanted if len(wanted) else np.array([floor])
@@ -51,6 +53,7 @@ def _screened(problem: MatrixProblem, lambdas: Array) -> Steps:
             parts.append(part)
             yield solver.columns, part[:0]
         coef = np.vstack(parts)
+        # A lambda is done if no column that was left out breaks the optimality conditions.
         columns, coef = solver.columns[coef.any(axis=0)], coef[:, coef.any(axis=0)]
         gradients, noise = problem.rough_gradients(columns, coef)
         breaches = np.abs(gradients) + (noise - TOLERANCE) > batch[:, None] * l1

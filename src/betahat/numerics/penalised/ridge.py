@@ -9,7 +9,8 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import in_threads
-from betahat.numerics.penalised.training import ALL, EPSILON, MatrixProblem, Problem, Steps, slices
+from betahat.numerics.penalised.training import ALL, MatrixProblem, Problem, Steps, slices
+from betahat.numerics.root import EPSILON
 
 LARGEST = 5000  # the largest matrix worth decomposing
 
@@ -24,12 +25,16 @@ def spectrum(problem: Problem, exact: bool = False) -> "ColumnRidge | RowRidge |
     if not isinstance(problem, MatrixProblem):
         return ColumnRidge(problem)
     rows, columns = len(problem.y), len(problem.l2)
-    # The kernel mixes the columns' penalties, so very unequal ones cost it digits.
-    penalties = problem.l2[problem.l2 > 0]
-    uneven = columns <= 2000 and penalties.max() > 1e6 * penalties.min()
+    uneven = columns <= 2000 and _very_uneven(problem)
     if min(rows, columns) > (LARGEST if exact or problem.data.dense else 1500):
         return None
     return ColumnRidge(problem) if columns <= rows or uneven else RowRidge(problem)
+
+
+def _very_uneven(problem: Problem) -> bool:
+    """The kernel mixes the columns' penalties, so very unequal ones cost it digits."""
+    penalties = problem.l2[problem.l2 > 0]
+    return penalties.max() > 1e6 * penalties.min()
 
 
 class ColumnRidge:
@@ -140,9 +145,8 @@ class RowRidge:
         return dual, np.linalg.solve(self.r, (left @ self.q).T).T
 
     def _require_digits(self, lambdas: Array) -> None:
-        penalties = self.problem.l2[self.problem.l2 > 0]
         least = self.values.min(initial=np.inf) + lambdas[-1]
-        if penalties.max() > 1e6 * penalties.min() and self.noise > 1e-5 * least:
+        if _very_uneven(self.problem) and self.noise > 1e-5 * least:
             raise BetahatError(
                 "The columns' scales or penalty factors are too far apart for a ridge fit with so "
                 "many columns. Use standardize=True, or put the largest columns in other units."

@@ -16,8 +16,8 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
+from betahat.numerics.root import EPSILON
 
-EPSILON = float(np.finfo(float).eps)
 ALL = slice(None)
 Columns = Array | slice
 RowFunction = Callable[[Array, Array], Array]  # of dense [X y] and the weights
@@ -266,4 +266,5 @@ def _dense(block: Any) -> Array:
 
 
 def slices(total: int, size: int) -> list[slice]:
+    """Consecutive parts of `size` + 1, so that `size` may be 0."""
     return [slice(start, min(total, start + size + 1)) for start in range(0, total, size + 1)]

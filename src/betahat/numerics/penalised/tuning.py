@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -38,6 +38,15 @@ class Path:
             part[[place]] for part in (self.lambdas, self.level, self.slopes, self.r_squared)
         )
         return Path(lambdas, self.columns, self.origin, level, slopes, r_squared)
+
+    @property
+    def intercept(self) -> float:
+        """At the first lambda."""
+        return self.level[0] - self.origin @ self.slopes[0]
+
+    def fitted(self, x: Any) -> Array:
+        """At the first lambda, for a sparse x, which centring would fill."""
+        return x[:, self.columns] @ self.slopes[0] + self.intercept
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,11 @@ class _Run:
         path = self.path(grid[:GRID], stop_early=True)
         if not self.validation:
             return Tuned(path, None, 0, whole)
-        end = len(path.lambdas)
+        return self.validated(path, grid)
+
+    def validated(self, path: Path, grid: Array) -> Tuned:
+        """Score the path, and take it further down the grid if that gains over a standard error."""
+        whole, end = self.whole, len(path.lambdas)
         # With a decomposition in hand, more lambdas cost far less than a second visit.
         errors = self.errors(grid[: end + FURTHER[1] * bool(self.spectrum)])
         floor, size = 1e-12 * whole.y_scale**2, end  # errors under the floor are rounding
@@ -100,8 +113,10 @@ class _Run:
             size = end + further
             if len(more := grid[errors.shape[1] : size]):
                 errors = np.hstack([errors, self.errors(more)])
-        size = min(size, int(np.append(errors[0] < floor, True).argmax()) + 1)
-        if size <= end or errors[0, :size].min() >= errors[0, end - 1] - errors[1, end - 1]:
+        mean, std_error = errors
+        if (mean < floor).any():
+            size = min(size, int((mean < floor).argmax()) + 1)
+        if size <= end or mean[:size].min() >= mean[end - 1] - std_error[end - 1]:
             return Tuned(path, errors[:, :end], 0, whole)
         return Tuned(self.path(grid[:size]), errors[:, :size], size - end, whole)
 
@@ -113,8 +128,9 @@ class _Run:
             shrinkage = np.abs(coef) @ whole.l1[columns] + coef**2 @ whole.l2[columns]
             lam = scaled[len(explained) :][: len(coef)]
             explained = np.append(explained, coef @ whole.cross[columns] + lam * shrinkage)
-            steps += [(columns, coef)] * bool(len(coef))
+            steps.append((columns, coef))
             self.advance(len(coef))
+            # As in glmnet: from the fifth lambda on, R² is nearly 1 or has stopped rising.
             ended = ((explained > 0.999) | (np.diff(explained, prepend=0) < 1e-5 * explained))[4:]
             if stop_early and ended.any():
                 explained = explained[: 5 + ended.argmax()]
@@ -159,7 +175,7 @@ class _Run:
         for columns, coef in _lasso(problem, scaled):
             if self.stopped.is_set():
                 raise CancelledError
-            steps += [(columns, coef)] * bool(len(coef))
+            steps.append((columns, coef))
             self.advance(len(coef))
         return problem.test_error(*_stacked(steps))
 
@@ -172,6 +188,7 @@ def _lasso(problem: Problem, lambdas: Array) -> Steps:
 
 def _stacked(steps: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     """A path's steps as one, over the columns that are ever non-zero."""
+    steps = [(columns, coef) for columns, coef in steps if len(coef)]
     nonzero = [coef.any(axis=0) for _, coef in steps]
     kept = np.unique(np.concatenate([step[0][used] for step, used in zip(steps, nonzero)]))
     blocks = []
