@@ -53,6 +53,8 @@ def test_refusals_leave_the_earlier_output(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "EXCEL_ROWS", 6)
     with pytest.raises(BetahatError, match="holds 5 rows"):
         write([TABLE, TABLE], path)
+    with pytest.raises(BetahatError, match="32,767 characters, and a text in row 1 "):
+        write([pl.DataFrame({"g": ["a" * 32_767, "a" * 32_768]})], path)
     with pytest.raises(BetahatError, match="is an input"):
         write([TABLE], path, [path])
     with pytest.raises(BetahatError, match="only Parquet"):

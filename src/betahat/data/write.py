@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import polars as pl
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, row_name
 from betahat.files import PathLike, replacing
 
-EXCEL_ROWS, EXCEL_COLUMNS = 1_048_576, 16_384
+EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 _RUNS = r"^(?:\s*[-+=@]|[\t\r])"
 _NUMBER = r"^[-+](?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
@@ -84,11 +85,11 @@ def _excel(batches: Iterable[pl.DataFrame], path: Path, folder: str) -> None:
         "tmpdir": folder,
         "use_zip64": True,
         "remove_timezone": True,
+        "nan_inf_to_errors": True,
     }
-    book = xlsxwriter.Workbook(path, options | {"nan_inf_to_errors": True})
+    book = xlsxwriter.Workbook(path, options)
     sheet = book.add_worksheet()
-    # Left alone, the library would take text for a formula or a link.
-    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+    sheet.add_write_handler(str, _write_text)
     spellings = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
     formats = {kind: book.add_format({"num_format": text}) for kind, text in spellings.items()}
     row = 0
@@ -114,3 +115,13 @@ def _excel(batches: Iterable[pl.DataFrame], path: Path, folder: str) -> None:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> int:
+    """Left alone, the library would take text for a formula or a link, and cut a long one short."""
+    if len(text) > EXCEL_CHARACTERS:
+        raise BetahatError(
+            f"An Excel cell holds {EXCEL_CHARACTERS:,} characters, and a text in "
+            f"{row_name(row - 1) if row else 'the header'} has more. Write .csv or .parquet."
+        )
+    return sheet.write_string(row, column, text, style)

@@ -110,6 +110,12 @@ class LeastSquaresFit(CoefficientFit):
     def residual_summary(self) -> ResidualSummary:
         return ResidualSummary.of(self.require_rows("The residuals"), self.solution)
 
+    @cached_property
+    def overall_test(self) -> Test:
+        """Of all the terms but the intercept."""
+        first, effects = int(self.design.intercept), self.solution.effects
+        return self.covariance.test(np.eye(len(effects))[:, first:], effects[first:])
+
     @property
     def explained(self) -> float:
         """The regression sum of squares: about the mean, or without an intercept about zero."""
@@ -143,12 +149,6 @@ class LinearFit(LeastSquaresFit):
 
     def refit(self, rows: Rows, notes: Sequence[str] = ()) -> "LinearFit":
         return fit_rows(rows, self.covariance.kind, self.lags, notes)
-
-    @cached_property
-    def overall_test(self) -> Test:
-        """Of all the terms but the intercept."""
-        first, effects = int(self.design.intercept), self.solution.effects
-        return self.covariance.test(np.eye(len(effects))[:, first:], effects[first:])
 
     def statistics(self) -> dict[str, Any]:
         """Those of `glance` that need no pass over the rows."""
