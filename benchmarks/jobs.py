@@ -49,7 +49,7 @@ LM = {
     "glmstar": "py: glmstar.GLM(summarize=True).fit(X, y)",
     "fixest": "r: summary(feols(F, d, vcov = 'iid'))",
     "R lm": "r: summary(lm(F, d))",
-    "statsmodels": "py: sm.OLS(y, sm.add_constant(X)).fit().bse",
+    "statsmodels": "py: m = sm.OLS(y, sm.add_constant(X)).fit(); m.pvalues, m.conf_int()",
     "pyfixest": "py: pyfixest.feols(F, p, vcov='iid')",
 }
 TALL, BROAD, CARS = Shape(2_000_000, 20), Shape(200_000, 300), Shape(32, 3)
@@ -62,7 +62,9 @@ nll <- function(b) -sum(dnorm(y, Z %*% head(b, -1), exp(tail(b, 1)), log = TRUE)
 
 def robust(name, shape, ours, fixest, statsmodels, target):
     peers = {"fixest": f"r: summary(feols(F, d, vcov = {fixest}))"} if fixest else {}
-    peers["statsmodels"] = f"py: sm.OLS(y, sm.add_constant(X)).fit(cov_type={statsmodels}).bse"
+    peers["statsmodels"] = (
+        f"py: m = sm.OLS(y, sm.add_constant(X)).fit(cov_type={statsmodels}); m.pvalues, m.conf_int()"
+    )
     if name[1] == "C":
         peers["estimatr"] = f"r: lm_robust(F, d, se_type = '{name}')"
     return Job(f"lm, {name}", shape, polars(f"bh.lm(F, d, {ours}).tidy()"), peers, target)

@@ -23,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/betahat-peers"))
 MTCARS = Path(betahat.__file__).parent / "data/bundled/mtcars.csv"
 LONGEST = 40  # seconds, after which a peer is stopped and the ratio is a lower bound
-PATH = os.pathsep.join(map(str, [PEERS / "r/bin", PEERS / "py/bin", Path(sys.executable).parent]))
+PATH = os.pathsep.join(map(str, [PEERS / "py/bin", PEERS / "r/bin", Path(sys.executable).parent]))
 ENVIRONMENT = os.environ | {"PATH": f"{PATH}{os.pathsep}{os.environ['PATH']}"}
 TIMERS = {
     "betahat": [sys.executable, HERE / "timer.py", "betahat"],

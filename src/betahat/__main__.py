@@ -1,5 +1,5 @@
 import sys
 
-from betahat.cli.main import main
+from betahat.cli.main import script
 
-sys.exit(main())
+sys.exit(script())

@@ -1,5 +1,6 @@
 """The `betahat` command: results to stdout, errors to stderr, and an exit code."""
 
+import gc
 import io
 import os
 import signal
@@ -9,6 +10,14 @@ from collections.abc import Sequence
 from betahat.cli.arguments import misuse, parser
 from betahat.display import printable
 from betahat.errors import BetahatError
+
+
+def script() -> int:
+    """The installed command. It spares a short run the garbage collector's sweeps."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

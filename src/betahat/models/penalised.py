@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from betahat.errors import BetahatError, count, listing, suggestion
 from betahat.formula.design import Design
@@ -17,6 +16,7 @@ from betahat.models.penalised_data import Training, gather
 from betahat.models.penalised_fit import PenalisedFit
 from betahat.models.penalised_sparse import is_sparse, prepare_sparse
 from betahat.numerics.block import Array
+from betahat.numerics.parallel import one_blas_thread
 from betahat.numerics.penalised.training import Penalty
 from betahat.numerics.penalised.tuning import Tuned, Validation, tune
 
@@ -106,8 +106,7 @@ class _Options:
     standardize: bool
 
     def fit_rows(self, rows: Rows) -> PenalisedFit:
-        # As `tune` does, so that the number of threads changes no digit.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             return self.fit(*gather(rows, self.folds))
 
     def fit(self, shared: dict[str, Any], training: Training) -> PenalisedFit:

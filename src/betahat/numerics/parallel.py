@@ -17,17 +17,23 @@ THREADS = min(_CORES or 1, 8)  # more would only wait for memory
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its own BLAS must be loaded, to be found)
     from threadpoolctl import ThreadpoolController
 
-    # Once glibc has freed one large block, it reuses smaller ones instead of mapping each anew.
-    np.empty(31 << 20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> Any:
+    """A context in which the number of cores changes no digit, and threads of our own can work."""
+    return _blas().limit(limits=1)
 
 
 def in_threads(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     """Like `map`, reading only a little ahead. BLAS keeps to one thread meanwhile."""
     pending: deque[Future[T]] = deque()
-    with _blas().limit(limits=1), ThreadPoolExecutor(THREADS) as pool:
+    # Once glibc has freed one large block, it reuses smaller ones instead of mapping each anew.
+    np.empty(31 << 20, np.uint8)
+    with one_blas_thread(), ThreadPoolExecutor(THREADS) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * THREADS:

@@ -7,11 +7,11 @@ from threading import Event
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from betahat.errors import BetahatError
 from betahat.numerics import parallel
 from betahat.numerics.block import Array
+from betahat.numerics.parallel import one_blas_thread
 from betahat.numerics.penalised import ridge
 from betahat.numerics.penalised.training import Matrix, Penalty, Problem, Steps, Summaries
 from betahat.progress import progress
@@ -64,7 +64,7 @@ def tune(
     folds = len(data.fold_weights) if validation == "folds" else 0
     size = GRID if lambdas is None else len(lambdas)
     with (
-        threadpool_limits(1, "blas"),  # so that the number of threads changes no digit
+        one_blas_thread(),
         progress("Fitting", size * (1 + folds), "fits") as advance,
     ):
         run = _Run(data, penalty, validation, advance)
