@@ -208,6 +208,21 @@ def test_saved_and_streamed_fits_say_the_same(homes, tmp_path):
     assert "were not checked" in text(loaded)
 
 
+def test_no_backtick_is_said(cars):
+    data = cars.rename({"mpg": "m pg", "wt": "w t", "hp": "h p", "cyl": "c yl", "qsec": "q s"})
+    data = data.with_columns(pl.format("v{}", "c yl").alias("c yl"))
+    formula = "sqrt(`m pg`) ~ 0 + `c yl` + poly(`h p`, 2) + log(`w t`) + offset(log(`q s`))"
+    table = bh.explain(bh.lm(formula, data, weights="q s")).tidy()
+    words = " ".join(table.filter(pl.col("topic") != "checks")["sentence"])  # which quote code
+    assert "`" not in words and "c yl v6" in words and "log(w t)" in words
+
+
+def test_an_interval_has_one_notation():
+    assert with_interval([-1.44e-6, -2.31e-6, -5.78e-7])[1:] == ["-0.00000231", "-0.000000578"]
+    assert with_interval([2e-8, 1e-8, 3e-8]) == ["2e-08", "1e-08", "3e-08"]
+    assert with_interval([-1e-17, -1.5, math.inf]) == ["0", "-1.5", "inf"]
+
+
 def test_numbers_are_rounded_as_a_person_would():
     assert [rounded(v) for v in (12345.6, 0.018038, 2.0, 999.7, -0.0)] == [
         "12,300",

@@ -1,4 +1,5 @@
 import io
+import itertools
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from matplotlib.text import Text
 from scipy import stats
 
 import betahat as bh
-from betahat.analysis.sample import RowSample, smooth
+from betahat.analysis.guides import smooth
+from betahat.analysis.sample import RowSample
 from betahat.reporting.plot import kinds
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -89,8 +91,65 @@ def test_several_fits_paths_and_profiles(cars):
     marks = [line.get_xdata()[0] for line in bh.plot(lasso).axes[0].lines[1:]]
     assert marks == [lasso.lambda_min, lasso.lambda_1se]
     line = bh.plot(lasso, "path", terms="hp").axes[0].lines[0]
-    assert line.get_ydata() == pytest.approx(lasso.path.filter(term="hp")["estimate"].to_numpy())
+    slopes = lasso.path.filter(term="hp")["estimate"].to_numpy()
+    assert line.get_ydata() == pytest.approx(slopes * cars["hp"].std(ddof=0))
     assert [ax.get_xlabel() for ax in bh.plot(fits[1]).axes] == ["(Intercept)", "wt", "sigma"]
+
+
+@pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.ridge])
+def test_coefficients_are_drawn_per_standard_deviation(cars, make):
+    fit = make("mpg ~ disp + wt", cars)
+    (ax,) = bh.plot(fit, "coefficients").axes
+    expected = [fit.coef[name] * cars[name].std(ddof=0) for name in ("disp", "wt")]
+    assert ax.lines[1].get_xdata()[:2] == pytest.approx(expected) and "per sd" in ax.get_xlabel()
+
+
+def test_a_wide_path_is_scaled_and_a_saved_one_says_that_it_is_not(tmp_path):
+    x = np.random.default_rng(0).normal(size=(20, 60)) * np.arange(1, 61)
+    fit = bh.lasso(x=x, y=x[:, -1], lambdas=[1.0, 0.5], folds=None, standardize=False)
+    slopes = fit.path.filter(term="x60")["estimate"].to_numpy()
+    bh.save(fit, tmp_path / "m.json")
+    for each, scale in ((fit, x[:, -1].std()), (bh.load(tmp_path / "m.json"), 1)):
+        (ax,) = bh.plot(each, "path", terms="x60").axes
+        assert ax.lines[0].get_ydata() == pytest.approx(slopes * scale)
+        assert ("per sd" in ax.get_ylabel()) == (each is fit)
+
+
+@pytest.mark.parametrize(("levels", "name"), [(24, "g"), (45, "g (first 40 of 45 levels)")])
+def test_no_level_is_dropped_in_silence(levels, name):
+    fit = bh.lm("y ~ g", {"g": [f"g{j}" for j in range(levels)] * 2, "y": np.arange(2 * levels)})
+    (ax,) = bh.plot(fit, "effects").axes
+    assert (len(ax.lines[0].get_xdata()), ax.get_xlabel()) == (min(levels, 40), name)
+
+
+def test_pairs_keep_the_last_column_and_their_ticks_apart():
+    x = np.random.default_rng(0).uniform(2012.7, 2013.6, size=(8, 20))
+    figure = bh.plot(dict(zip("abcdefgy", x)))
+    assert [ax.get_xlabel() for ax in figure.axes[-6:]] == [*"abcdey"]
+    boxes = [tick.get_window_extent() for tick in figure.axes[-6].get_xticklabels()]
+    assert len(boxes) > 1 and all(a.x1 < b.x0 for a, b in itertools.pairwise(boxes))
+
+
+def test_penalised_residuals_keep_their_digits_far_from_zero(cars):
+    near, far = (
+        bh.lasso("mpg ~ hp", cars.with_columns(pl.col("hp") + shift), lambdas=[0.1], folds=None)
+        for shift in (0.0, 1e15)
+    )
+    assert RowSample.of(far, "")["resid"] == pytest.approx(near.augment()["resid"], abs=1e-8)
+
+
+def test_no_backtick_is_drawn(cars):
+    data = cars.rename({"mpg": "per gallon", "wt": "in tons", "hp": "horse power"})
+    small = bh.lm_mle("log(`per gallon`) ~ log(`in tons`)", data)
+    large = bh.lm("log(`per gallon`) ~ `in tons` + log(`horse power`)", data)
+    for arguments in [
+        (small,),
+        (large, "added"),
+        ([small, large],),
+        ([small, large], "coefficients"),
+    ]:
+        texts = " ".join(text.get_text() for text in bh.plot(*arguments).findobj(Text))
+        assert "in tons" in texts and "`" not in texts
 
 
 def test_large_data_is_density_with_its_extreme_rows(large):

@@ -132,9 +132,21 @@ def test_excel_has_no_limit_on_predictors_and_leaves_out_many_rows(tmp_path):
     assert cells(sheet, "A17:C17") == ["Intercept", 0, None]
     assert (sheet["A37"].value, sheet["A41"].value) == ("x20", "RESIDUAL OUTPUT")
     tall = bh.lm("y ~ 1", {"y": x[:, 0]})
-    assert "all_rows=True" in written(tall, tmp_path / "a.xlsx").worksheets[0]["A21"].value
-    sheet = written(tall, tmp_path / "a.xlsx", all_rows=True).worksheets[0]
-    assert sheet["A10024"].value == 10_001
+    for all_rows, (row, expected) in enumerate([(21, "all_rows=True"), (10_024, "10001")]):
+        bh.report(tall, tmp_path / "a.xlsx", all_rows=bool(all_rows))
+        first = pl.read_excel(  # much faster than openpyxl
+            tmp_path / "a.xlsx", has_header=False, columns=[0], drop_empty_rows=False
+        )
+        assert len(first) == row and expected in first[-1, 0]
+
+
+def test_excel_links_rows_to_observations_and_fits_huge_sums_in_their_cells(cars, tmp_path):
+    y = cars["mpg"].scatter(5, 90.0) * 1e8
+    book = written(bh.lm("mpg ~ wt", cars.with_columns(y)), tmp_path / "a.xlsx")
+    assert "row 5 (Observation 6; " in str(list(book["Explanation"].values))
+    sheet = book.worksheets[0]
+    assert (sheet["A30"].value, sheet["G56"].value) == (6, 9e9) and sheet["D30"].value > 4
+    assert (sheet["C14"].number_format, sheet["B14"].number_format) == ("0.0000E+00", "General")
 
 
 def test_a_publication_table(homes, tmp_path):

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from betahat.analysis.check import OK, Checks, check
 from betahat.analysis.meanings import Meanings
 from betahat.analysis.readings import Inputs
 from betahat.analysis.sample import RowSample
+from betahat.analysis.traits import has_estimates, is_exact
 from betahat.analysis.wording import (
     CAUTION,
     CHECKS,
@@ -23,9 +23,11 @@ from betahat.analysis.wording import (
     Response,
     Sentence,
     chance,
-    plain,
+    modelled,
+    percent,
     rounded,
     share,
+    term_name,
     with_interval,
 )
 from betahat.display import Heading, Result, Section, note_sections
@@ -78,8 +80,9 @@ def explain(fit: Any, level: float = 0.95) -> Explanation:
     if isinstance(fit, CustomFit):
         title, said = "What the likelihood fit means", list(_parameters(fit, level))
     elif isinstance(fit, Fit):
-        title = f"What {fit.formula} means ({fit.method.lower()}, {count(fit.nobs, 'row')})"
-        if isinstance(fit, PenalisedFit) and fit.cv is None and len(fit.lambdas) > 1:
+        formula = term_name(fit, fit.formula)
+        title = f"What {formula} means ({fit.method.lower()}, {count(fit.nobs, 'row')})"
+        if not has_estimates(fit):
             text = "With folds=None no lambda is chosen, so there is no one equation to explain."
             said = [Sentence(FIT, f"{text} Fit again with folds, or with one lambda.")]
         else:
@@ -102,7 +105,7 @@ def _parameters(fit: CustomFit, level: float) -> Iterator[Sentence]:
     )
     for term, *values in fit.tidy(level).select("term", *NUMBERS).fill_null(math.nan).rows():
         first, *ends = with_interval([v for v in values if v == v])
-        limits = f" ({level * 100:.6g}% interval: {' to '.join(ends)})" if ends else ""
+        limits = f" ({percent(level)} interval: {' to '.join(ends)})" if ends else ""
         yield Sentence(EFFECT, f"{term} is estimated at {first}{limits}.", term, *values)
     yield Sentence(
         CAUTION,
@@ -118,10 +121,10 @@ class _WholeFit:
         self.fit, self.design, self.level = fit, fit.design, level
         self.y = Response(fit.design, fit.quantile if isinstance(fit, QuantileFit) else None, level)
         self.penalised = isinstance(fit, PenalisedFit)
-        self.exact = not self.penalised and not fit.solution.rss
+        self.exact = is_exact(fit)
 
     def sentences(self, inputs: Inputs, checks: Checks | None) -> list[Sentence]:
-        meanings = Meanings(self.fit, inputs, self.y, self.level)
+        meanings = Meanings(inputs, self.y, self.level)
         return [
             *(Sentence(FIT, text) for text in self.quality()),
             *(Sentence(EQUATION, text) for text in meanings.equation()),
@@ -141,27 +144,18 @@ class _WholeFit:
             )
             return
         found = fit.glance().row(0, named=True) if self.penalised else _normal_statistics(fit)
-        r2, adjusted = found["r_squared"], found.get("adj_r_squared", math.nan)
-        what = " less ".join([plain(design.nodes[design.response]), *design.offsets])
-        baseline = ("the mean" if design.intercept else "zero") + " and the offset" * bool(
-            design.offsets
-        )
+        r2 = found["r_squared"]
         if design.terms and r2 is not None and r2 == r2:
-            yield (
-                f"The model accounts for {share(r2)} of the {'weighted ' * bool(design.weights)}"
-                f"variation in {what}"
-                + (" (R²)." if design.intercept else " about zero (R² without an intercept, which ")
-                + "cannot be compared with the usual R²)." * (not design.intercept)
-                + f" Adjusted for the number of terms it is {share(adjusted)}: compare models by "
-                "that, as R² never falls when a term is added."
-                * (len(design.names) > 2 and adjusted < 1)
-            )
+            yield self.variation(r2, found.get("adj_r_squared", math.nan))
         if self.penalised:
             yield from self.tuning(found)
             return
         if self.exact:
             yield "The equation gives every row exactly, so there is no error to measure."
             return
+        baseline = "the mean" if design.intercept else "zero"
+        if design.offsets:
+            baseline += " and the offset"
         if (p := found["p_value"]) < 1 - self.level:
             yield (
                 f"It fits better than predicting {baseline} for every row, by more than chance "
@@ -173,23 +167,35 @@ class _WholeFit:
                 f"every row ({chance(p)}). That leaves the question open: a relation may be too "
                 "weak to see in these rows, or of another shape."
             )
-        name = (
-            "maximum likelihood's sigma"
-            if isinstance(fit, NormalFit)
-            else "residual standard error"
-        )
-        size, name = (found["rmse"], "weighted RMSE") if design.weights else (found["sigma"], name)
+        if design.weights:
+            size, name = found["rmse"], "weighted RMSE"
+        elif isinstance(fit, NormalFit):
+            size, name = found["sigma"], "maximum likelihood's sigma"
+        else:
+            size, name = found["sigma"], "residual standard error"
         yield f"A row's {y.name} typically differs from the fit by {self.error(size)} ({name})."
+
+    def variation(self, r2: float, adjusted: float) -> str:
+        design = self.design
+        kind = "weighted variation" if design.weights else "variation"
+        text = f"The model accounts for {share(r2)} of the {kind} in {modelled(design)} "
+        if design.intercept:
+            text += "(R²)."
+        else:
+            text += "about zero (R² without an intercept, which cannot be compared with the usual "
+            text += "R²)."
+        if len(design.names) > 2 and adjusted < 1:
+            text += (
+                f" Adjusted for the number of terms it is {share(adjusted)}: compare models by "
+                "that, as R² never falls when a term is added."
+            )
+        return text
 
     def error(self, size: float) -> str:
         if not self.y.log:
             return rounded(size * self.y.size) + self.y.unit
-        percent = abs(self.y.change([size])[0])
-        return (
-            f"{rounded(percent, 2)}%"
-            if percent < 25
-            else f"a factor of {rounded(1 + percent / 100)}"
-        )
+        gap = abs(self.y.change([size])[0])
+        return f"{rounded(gap, 2)}%" if gap < 25 else f"a factor of {rounded(1 + gap / 100)}"
 
     def tuning(self, found: dict[str, Any]) -> Iterator[str]:
         fit, tuned = self.fit, found["cv_error"] is not None
@@ -234,7 +240,7 @@ class _WholeFit:
         if self.y.log and not isinstance(self.fit, QuantileFit):
             yield f'With a logged response, the "typical" {self.y.name} is its geometric mean.'
         if design.weights:
-            yield f"Rows count in proportion to {design.weights.strip('()')}."
+            yield f"Rows count in proportion to {term_name(self.fit, design.weights).strip('()')}."
         if self.penalised:
             yield "The penalty pulls the coefficients towards zero, so they have no intervals."
         elif not self.exact:
@@ -244,10 +250,4 @@ class _WholeFit:
 def _normal_statistics(fit: LinearFit | NormalFit) -> dict[str, float]:
     if isinstance(fit, LinearFit):
         return fit.statistics()
-    first, effects = int(fit.design.intercept), fit.solution.effects
-    explained = float(effects[first:] @ effects[first:])
-    return {
-        "r_squared": explained / (explained + (fit.solution.rss or math.nan)),
-        "p_value": fit.covariance.test(np.eye(len(effects))[:, first:], effects[first:]).p_value,
-        "sigma": fit.sigma,
-    }
+    return {"r_squared": fit.r_squared, "p_value": fit.overall_test.p_value, "sigma": fit.sigma}

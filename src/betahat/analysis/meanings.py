@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.analysis.effects import estimates
 from betahat.analysis.readings import Input, Inputs
+from betahat.analysis.traits import has_prediction_interval, is_exact
 from betahat.analysis.wording import (
     EFFECT,
     EXAMPLE,
@@ -15,15 +16,14 @@ from betahat.analysis.wording import (
     Response,
     Sentence,
     chance,
-    plain,
+    modelled,
+    response_name,
     rounded,
     term_name,
 )
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
-from betahat.models.linear import LinearFit
-from betahat.models.normal import NormalFit
 from betahat.models.penalised_fit import PenalisedFit
 from betahat.numerics.block import Array, Block
 
@@ -31,16 +31,16 @@ MOST_TERMS = 50  # that get sentences, or a place in the equation
 
 
 class Meanings:
-    def __init__(self, fit: Any, inputs: Inputs, y: Response, level: float) -> None:
-        self.fit, self.design, self.inputs, self.level = fit, fit.design, inputs, level
-        self.y = y
+    def __init__(self, inputs: Inputs, y: Response, level: float) -> None:
+        fit: Any = inputs.fit
+        self.fit, self.design, self.inputs, self.y, self.level = fit, fit.design, inputs, y, level
         self.penalised = isinstance(fit, PenalisedFit)
         table = (fit.tidy() if self.penalised else fit.tidy(level))[: len(self.design.columns)]
         # An estimate and its limits for each column of [1, X, offset].
         self.known = np.full((len(self.design.names) + 1, 3), np.nan)
         found = table.select(name for name in NUMBERS if name in table.columns).to_numpy()
         self.known[self.design.columns, : found.shape[1]] = found
-        self.exact = not self.penalised and not fit.solution.rss
+        self.exact = is_exact(fit)
         if self.exact:  # its intervals have no width
             self.known[:, 1:] = np.nan
         if not self.penalised:  # what is only rounding error reads as zero
@@ -56,14 +56,14 @@ class Meanings:
             if value and value == value:
                 shown = term_name(self.fit, name)
                 size = rounded(abs(value), min(4 + int(math.log10(far)), 15))
-                parts.append(
-                    f"{'−' if value < 0 else '+'} {size}" + f" × {shown}" * (name != INTERCEPT)
-                )
+                part = size if name == INTERCEPT else f"{size} × {shown}"
+                parts.append(f"− {part}" if value < 0 else f"+ {part}")
         if len(parts) > MOST_TERMS:
             parts[MOST_TERMS:] = [f"+ {count(len(parts) - MOST_TERMS, 'more term')}"]
-        right = " ".join([*parts, *(f"+ {offset}" for offset in design.offsets)]) or "0"
+        parts += (f"+ {term_name(self.fit, offset)}" for offset in design.offsets)
+        right = " ".join(parts) or "0"
         right = "−" + right[2:] if right[0] == "−" else right.removeprefix("+ ")
-        yield f"Predicted {plain(design.nodes[design.response])} = {right}"
+        yield f"Predicted {response_name(design)} = {right}"
         if DATE in design.kinds.values():
             yield "A date counts as the days since 1970-01-01."
         if design.levels:
@@ -80,12 +80,13 @@ class Meanings:
             yield Sentence(EFFECT, "Each comparison holds the other predictors fixed.")
         for one in used[:MOST_TERMS]:
             yield from self.effect(one)
+        offsets = [term_name(self.fit, offset) for offset in self.design.offsets]
         for group, text in (
             (used[MOST_TERMS:], "tidy() has the coefficients of {}."),
             (zero, "The penalty leaves out {}. What is left out may still be related, through "
                 "the predictors that were kept or more weakly."),
             (aliased, "There is no coefficient for {}: the other terms determine it (aliased)."),
-            (self.design.offsets, "{} is added as it is, with no coefficient to estimate."),
+            (offsets, "{} is added as it is, with no coefficient to estimate."),
         ):  # fmt: skip
             if group:
                 names = (one if isinstance(one, str) else inputs.name(one) for one in group)
@@ -103,7 +104,8 @@ class Meanings:
             if any(label in self.design.levels for label in labels) and len(levels) > 2:
                 yield Sentence(EFFECT, f"The reference level of {name} is {levels[0][1]}.", name)
         elif not inputs.step(one):
-            text = f"{name} enters as {listing(labels)}, which is best read between two values."
+            shapes = listing(term_name(self.fit, label) for label in labels)
+            text = f"{name} enters as {shapes}, which is best read between two values."
             yield Sentence(EFFECT, text, name)
         if not readings:
             return
@@ -120,7 +122,7 @@ class Meanings:
             yield Sentence(EFFECT, text, name, *change)
         if partners and len(rows) == 2 and self.testable and not more:
             p = estimates(self.fit, [""], rows[1:] - rows[:1], self.level)["p_value"][0]
-            if p is not None and readings[0].words.split(":")[0] != readings[1].words.split(":")[0]:
+            if p is not None and readings[0].partners != readings[1].partners:
                 clear = (
                     "is more than chance would explain" if p < 1 - self.level else "is uncertain"
                 )
@@ -161,10 +163,10 @@ class Meanings:
     def intercept(self) -> Iterator[Sentence]:
         design, y = self.design, self.y
         if not design.intercept:
-            what = " less ".join([design.response, *design.offsets])
-            how = f"{what} is taken to be 0 where every term is 0"
+            how = f"{modelled(design)} is taken to be 0 where every term is 0"
             for term in (term for term in design.terms if term.full == (term.label,)):
-                how = f"each coefficient of {term.label} is the starting value for its level"
+                name = term_name(self.fit, term.label)
+                how = f"each coefficient of {name} is the starting value for its level"
             yield Sentence(EFFECT, f"There is no intercept: {how}.")
             return
         values = y.value(self.known[0].tolist())
@@ -192,7 +194,7 @@ class Meanings:
 
     def example(self) -> Iterator[Sentence]:
         fit, design, y = self.fit, self.design, self.y
-        single = isinstance(fit, LinearFit | NormalFit) and not design.weights
+        single = has_prediction_interval(fit)
         options = {"interval": "prediction" if single else "confidence", "level": self.level}
         if not 0 < len(design.predictors) <= 10 * MOST_TERMS:
             return
@@ -203,10 +205,9 @@ class Meanings:
         except BetahatError:  # the typical values make a level that the fit has not seen
             return
         values = y.value(table.drop("outside_range").to_numpy()[0].tolist())
-        where = (
-            "each number is at a middle value"
-            + " and each factor at its reference level" * bool(design.levels)
-        )
+        where = "each number is at a middle value"
+        if design.levels:
+            where += " and each factor at its reference level"
         if len(design.predictors) <= 6:
             where = listing(
                 f"{name} is {self.inputs.typical(name)[1]}" for name in design.predictors

@@ -18,7 +18,7 @@ from betahat.formula.chunk import variable_value
 from betahat.formula.design import Term
 from betahat.formula.functions import FACTOR_CALLS, arguments, width
 from betahat.formula.levels import Levels
-from betahat.models.fit import CoefficientFit, Fit
+from betahat.models.fit import Fit
 from betahat.numerics.block import Array
 
 MOST_READINGS, _FEW_READINGS = 24, 6  # of one input
@@ -42,6 +42,7 @@ class Reading(NamedTuple):
     words: str
     start: Point
     end: Point
+    partners: tuple[Any, ...] = ()  # the values that they are held at
 
 
 class Inputs:
@@ -235,7 +236,7 @@ class Inputs:
             at = {other: value for other, (value, _) in zip(places, place)}
             where = listing(f"{self.name(k)} at {words}" for k, (_, words) in zip(places, place))
             words = f"With {where}: where {step.words}" if place else f"Where {step.words}"
-            readings.append(Reading(words, {**at, **step.start}, {**at, **step.end}))
+            readings.append(Reading(words, {**at, **step.start}, {**at, **step.end}, place))
         return readings, len(steps) * math.prod(map(len, places.values())) - len(readings)
 
     def contrasts(self, one: Input, readings: Sequence[Reading]) -> Array:
@@ -264,39 +265,6 @@ class Inputs:
             for label in values.keys() & design.levels:
                 rows[values[label] < 0] = np.nan
         return rows[1::2] - rows[::2]
-
-
-class PlainForm(NamedTuple):
-    """A fit as sums of products, for a spreadsheet. With z a row of [1, X] less `center`, the
-    prediction is `base` + z @ `slopes`, and its variance the sum of the squares of z @ `spread`.
-    Aliasing leaves it undetermined where |z @ `nulls`| exceeds `slack`."""
-
-    center: Array
-    base: float
-    slopes: Array
-    spread: Array | None
-    nulls: Array
-    slack: Array
-
-    @classmethod
-    def of(cls, fit: Any) -> "PlainForm":
-        size = len(fit.design.names)
-        if not isinstance(fit, CoefficientFit):
-            slopes = np.append([0.0] * (not fit.design.intercept), list(fit.coef.values()))
-            return cls(np.zeros(size), 0.0, slopes, None, np.zeros((size, 0)), np.zeros(0))
-        solution, covariance, spread = fit.solution, fit.covariance, None
-        meat = (
-            np.eye(len(solution.kept)) * covariance.variance
-            if covariance.meat is None
-            else covariance.meat
-        )
-        if covariance.blind is None and np.isfinite(meat).all():
-            values, vectors = np.linalg.eigh(meat)
-            spread = solution.widened(solution.inverse @ vectors * values.clip(0) ** 0.5)[:-1]
-        center, slopes = solution.root.center, solution.widened(solution.centred)
-        return cls(
-            center[:-1], center[-1], slopes[:-1], spread, solution.nulls[:-1], solution.slack
-        )
 
 
 def _mark(value: float, spread: float) -> str:

@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from betahat.analysis.traits import chosen_point
 from betahat.data.source import Batch
 from betahat.formula.chunk import Chunk, encode
 from betahat.models.fit import CoefficientFit, Fit
 from betahat.models.linear import LinearFit
+from betahat.models.penalised_fit import PenalisedFit, _fitted
 from betahat.models.residuals import RowStatistics
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
@@ -43,8 +45,7 @@ class RowSample:
         rows, design, total = fit.require_rows(question), fit.design, fit.nobs
         share = (limit or min(SHOWN_ROWS, _MOST_CELLS // len(design.kinds))) / total
         solution = fit.solution if isinstance(fit, CoefficientFit) else None
-        slopes = np.zeros(len(design.names) + 1)
-        slopes[design.columns] = 0 if solution else list(fit.coef.values())  # type: ignore[attr-defined]
+        point = chosen_point(fit) if isinstance(fit, PenalisedFit) else None
         influence = ("hat", "std_resid", "cooks_d") if isinstance(fit, LinearFit) else ()
 
         def summarise(chunk: Chunk) -> RowSample:
@@ -53,8 +54,8 @@ class RowSample:
             if solution:
                 statistics = RowStatistics(solution, chunk)
                 found |= {name: getattr(statistics, name) for name in ("resid", *influence)}
-            else:
-                found["resid"] = chunk.response - chunk.block.times(slopes)
+            elif point:
+                found["resid"] = chunk.response - _fitted(point, chunk)
             found["fitted"] = found["observed"] - found["resid"]
             found["weighted"] = found["resid"] * (
                 1 if chunk.weights is None else chunk.weights**0.5
@@ -123,21 +124,3 @@ def thinned(columns: Sequence[Array]) -> tuple[list[Array], Array]:
 
 def _drawn(rows: Array, share: float) -> Array:
     return scramble(rows, 1) <= share * 2.0**64
-
-
-def smooth(x: Array, y: Array) -> tuple[Array, Array]:
-    """A trend through the points: Cleveland's (1979) local lines, without the robust rounds."""
-    present = np.isfinite(x + y)
-    x, y = x[present], y[present]
-    if len(x) < 10:
-        return x[:0], y[:0]
-    at = np.quantile(x, np.linspace(0.005, 0.995, 30))
-    gaps = x - at[:, None]
-    reach = np.quantile(abs(gaps), 2 / 3, axis=1, keepdims=True)
-    weights = np.clip(1 - (abs(gaps) / np.where(reach > 0, reach * 1.001, 1)) ** 3, 0, 1) ** 3
-    weights /= weights.sum(axis=1, keepdims=True)
-    centres = (weights * gaps).sum(axis=1)
-    gaps -= centres[:, None]
-    spreads = (weights * gaps**2).sum(axis=1)
-    slopes = (weights * gaps) @ y / np.where(spreads > 1e-12 * reach[:, 0] ** 2, spreads, np.inf)
-    return at, weights @ y - slopes * centres

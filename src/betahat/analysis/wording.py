@@ -1,7 +1,8 @@
 """Numbers as a person would say them, and a response in its own units."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from betahat.data.kinds import DATE, LOGICAL
@@ -15,6 +16,7 @@ from betahat.models.residuals import logarithm
 FIT, EQUATION, EFFECT = "fit", "equation", "effect"  # the topics of sentences
 EXAMPLE, CHECKS, CAUTION = "example", "checks", "caution"
 NUMBERS = ("estimate", "conf_low", "conf_high")
+_QUOTED = re.compile(r"`((?:[^`\\]|\\.)*)`(?=(\w?))", re.DOTALL)  # a name, and any letter after it
 
 
 class Sentence(NamedTuple):
@@ -28,21 +30,28 @@ class Sentence(NamedTuple):
     conf_high: float = math.nan
 
 
-def rounded(value: float, digits: int = 3) -> str:
-    """'3.17', '12,300', '0.018'."""
-    if value == 0 or not 1e-6 <= abs(value) < 1e15:
+def rounded(value: float, digits: int = 3, beside: float = 0.0) -> str:
+    """'3.17', '12,300', '0.018'; in the notation of a larger number that it stands `beside`."""
+    largest = max(abs(value), beside)
+    if not (value and math.isfinite(value) and 1e-6 <= largest < 1e15):
         return f"{value:z.{digits}g}"
-    decimals = digits - 1 - math.floor(math.log10(abs(value)))
-    text = f"{round(value, decimals):,.{max(decimals, 0)}f}"
+    decimals = digits - 1 - math.floor(math.log10(max(abs(value), 1e-6 * largest)))
+    text = f"{round(value, decimals):z,.{max(decimals, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def with_interval(values: Sequence[float]) -> list[str]:
-    """An estimate and its limits, with as many digits as it takes to tell them apart."""
+    """An estimate and its limits in one notation, with the digits that tell them apart."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
     for digits in range(3, 16):
-        if len(set(texts := [rounded(value, digits) for value in values])) == len(set(values)):
+        texts = [rounded(value, digits, largest) for value in values]
+        if len(set(texts)) == len(set(values)):
             break
     return texts
+
+
+def percent(level: float) -> str:
+    return f"{level * 100:.6g}%"
 
 
 def share(value: float) -> str:
@@ -56,17 +65,35 @@ def chance(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {rounded(p, 3 if 0.045 < p < 0.055 else 2)}"
 
 
+def unquoted(text: str, columns: Collection[str]) -> str:
+    """Without the backticks around these columns. A level that follows one is set apart."""
+
+    def bare(found: re.Match[str]) -> str:
+        name = re.sub(r"\\(.)", r"\1", found[1])
+        return name + " " * bool(found[2]) if name in columns else found[0]
+
+    return _QUOTED.sub(bare, text)
+
+
 def plain(node: Node) -> str:
     """An expression without the backticks or the I() that only a formula needs."""
     if (node.kind, node.text) == ("call", "I"):
         return plain(node.args[0])
-    return node.text if node.kind == "name" else node.label
+    return unquoted(node.label, node.names())
 
 
 def term_name(fit: Any, name: str) -> str:
-    """A coefficient's name; that of a plain column has no backticks."""
-    node = fit.design.nodes.get(name) if isinstance(fit, Fit) else None
-    return node.text if node and node.kind == "name" else name
+    """A coefficient's name, or any other piece of the fit's formula, as a reader sees it."""
+    return unquoted(name, fit.design.kinds) if isinstance(fit, Fit) else name
+
+
+def response_name(design: Design) -> str:
+    return plain(design.nodes[str(design.response)])
+
+
+def modelled(design: Design) -> str:
+    """What the terms account for: 'y', or 'y less offset(z)'."""
+    return " less ".join([response_name(design), *(plain(design.nodes[o]) for o in design.offsets)])
 
 
 def day(value: float) -> str:
@@ -78,7 +105,7 @@ class Response:
 
     def __init__(self, design: Design, quantile: float | None, level: float) -> None:
         node = design.nodes[str(design.response)]
-        self.log, self.level = logarithm(design), f"{level * 100:.6g}%"
+        self.log, self.level = logarithm(design), percent(level)
         self.origin, self.size, self.unit = 0.0, 1.0, "%" if self.log else ""
         if scaled := (node.kind, node.text) == ("call", "scale"):
             self.origin, self.size = design.constants[node.label].tolist()

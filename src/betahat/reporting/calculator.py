@@ -6,15 +6,15 @@ from typing import Any
 
 from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
 
-from betahat.analysis.readings import Input, Inputs, PlainForm
-from betahat.analysis.wording import plain
+from betahat.analysis.readings import Input, Inputs
+from betahat.analysis.spreadsheet import PlainForm
+from betahat.analysis.traits import has_prediction_interval
+from betahat.analysis.wording import percent, response_name, term_name
 from betahat.data.kinds import DATE, NUMBER
 from betahat.errors import BetahatError
 from betahat.formula.design import Design
 from betahat.formula.functions import arguments
 from betahat.formula.syntax import Node
-from betahat.models.linear import LinearFit
-from betahat.models.normal import NormalFit
 from betahat.numerics.covariance import critical
 from betahat.reporting.sheets import Sheet, room
 
@@ -32,7 +32,8 @@ _CALLS = {
 
 
 def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> None:
-    fit, design = inputs.fit, inputs.design
+    fit: Any = inputs.fit
+    design = inputs.design
     sheet = Sheet(book, f"Predict{number}", room([*design.predictors, " " * 34]), 20)
     sheet.put(0, 0, ["Predict from your own values"], "title")
     cells = {
@@ -43,7 +44,8 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
             raise BetahatError(f"more than {_MOST_TERMS:,} coefficients")
         parts = {v: _columns(inputs, v, cells) for v in (*design.variables, *design.offsets)}
     except BetahatError as error:
-        sheet.put(1, 0, [f"This sheet has no formulas for a model with {error}. Use predict()."])
+        cause = term_name(fit, str(error))
+        sheet.put(1, 0, [f"This sheet has no formulas for a model with {cause}. Use predict()."])
         return
     work = Sheet(book, f"Workings{number}", room(design.names))
     form, size = PlainForm.of(fit), len(design.names)
@@ -58,16 +60,11 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
         return f"'{work.name}'!{xl_range_abs(first, left, last, right)}"
 
     # A row for each term; below them, each column's sum of products with the centred values.
-    work.put(
-        0,
-        0,
-        ["Term", "Value", "Centre", "Centred", "Coefficient", *["For the limits"] * len(matrix)],
-        "head",
-    )
+    heads = ["Term", "Value", "Centre", "Centred", "Coefficient"]
+    work.put(0, 0, heads + ["For the limits"] * len(matrix), "head")
     for i, (name, text) in enumerate(zip(design.names, terms)):
-        work.put(
-            i + 1, 0, [name, None, form.center[i], None, form.slopes[i], *(c[i] for c in matrix)]
-        )
+        values = [None, form.center[i], None, form.slopes[i], *(c[i] for c in matrix)]
+        work.put(i + 1, 0, [term_name(fit, name), *values])
         work.formula(i + 1, 1, text)
         work.formula(i + 1, 3, f"B{i + 2}-C{i + 2}")
     work.put(size + 1, 0, ["Sum of products with Centred"], "title")
@@ -83,19 +80,19 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
     text = f'IF(SUMPRODUCT(--(LEFT(E{_FIRST + 1}:E{last},5)="needs")),"see the inputs",{fitted})'
     new = inputs.grid({}) or None
     sheet.put(1, 0, ["Type in the yellow cells."])
-    sheet.put(3, 0, [f"Predicted {plain(design.nodes[str(design.response)])}"], "title")
-    sheet.formula(3, 1, text, (fit.predict(new)["fit"][0] if new else None) or "", "title")  # type: ignore[attr-defined]
+    sheet.put(3, 0, [f"Predicted {response_name(design)}"], "title")
+    sheet.formula(3, 1, text, (fit.predict(new)["fit"][0] if new else None) or "", "title")
     if spread is None or not spread.size:
         return
-    covariance = fit.covariance  # type: ignore[attr-defined]
+    covariance = fit.covariance
     variance = f"SUMSQ({there(size + 1, size + 1, 5 + len(form.slack), 4 + len(matrix))})"
     limits = {"confidence": ("the fitted value", variance)}
-    if isinstance(fit, LinearFit | NormalFit) and not design.weights:
+    if has_prediction_interval(fit):
         limits["prediction"] = "one new row", f"{variance}+{float(covariance.variance)!r}"
     sheet.put(5, 0, [None, "Lower", "Upper"], "head")
     for row, (kind, (what, squares)) in enumerate(limits.items(), 6):
-        sheet.put(row, 0, [f"{level * 100:.6g}% interval for {what}"])
-        ends = fit.predict(new, interval=kind, level=level).row(0)[1:3] if new else ("", "")  # type: ignore[attr-defined]
+        sheet.put(row, 0, [f"{percent(level)} interval for {what}"])
+        ends = fit.predict(new, interval=kind, level=level).row(0)[1:3] if new else ("", "")
         half = f"{float(critical(level, covariance.df))!r}*SQRT({squares})"
         for j, sign, end in zip((1, 2), "-+", ends):
             sheet.formula(row, j, f'IF(ISNUMBER(B4),B4{sign}{half},"")', end or "")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from betahat.analysis.describe import Description
+from betahat.analysis.traits import has_estimates
 from betahat.analysis.wording import plain, term_name
 from betahat.display import Section, Table, note_sections, number, stars
 from betahat.errors import BetahatError, listing
@@ -55,11 +56,6 @@ def fits_in(thing: Any, wanted: str) -> list[Any]:
     return fits
 
 
-def has_estimates(fit: Any) -> bool:
-    """All but a penalised path on which no lambda was chosen."""
-    return not isinstance(fit, PenalisedFit) or fit.cv is not None or len(fit.lambdas) == 1
-
-
 def coefficients(fit: Any, level: float) -> pl.DataFrame:
     """Of a penalised fit, those that are not zero."""
     if not isinstance(fit, PenalisedFit):
@@ -76,10 +72,10 @@ def name_of(fit: Any) -> str:
     if not isinstance(fit, Fit):
         return "A likelihood, by maximum likelihood"
     weights = f", weighted by {fit.design.weights}" if fit.design.weights else ""
-    return f"{fit.formula}, by {fit.method.lower()}{weights}"
+    return term_name(fit, f"{fit.formula}, by {fit.method.lower()}{weights}")
 
 
-def errors_of(fit: Any) -> str:
+def _errors_of(fit: Any) -> str:
     if isinstance(fit, PenalisedFit):
         return "A penalised fit has no standard errors; coefficients of zero are left out."
     kind = (
@@ -90,7 +86,7 @@ def errors_of(fit: Any) -> str:
 
 def remarks(fit: Any) -> list[str]:
     """What a reader of its coefficients must know."""
-    said = [errors_of(fit)]
+    said = [_errors_of(fit)]
     if isinstance(fit, Fit):
         design = fit.design
         based = {v for term in design.terms for v in term.variables if v not in term.full}
@@ -99,8 +95,10 @@ def remarks(fit: Any) -> list[str]:
             for label, levels in design.levels.items()
             if label in based
         ]
-        said += [f"Reference levels: {listing(levels, len(levels))}."] * bool(levels)
-        said += ["There is no intercept, so any R² is uncentred."] * (not design.intercept)
+        if levels:
+            said.append(f"Reference levels: {listing(levels, len(levels))}.")
+        if not design.intercept:
+            said.append("There is no intercept, so any R² is uncentred.")
     return [*said, *fit.notes]
 
 

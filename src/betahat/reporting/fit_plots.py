@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from betahat.analysis.guides import baseline, cooks_contour, smooth
 from betahat.analysis.readings import Input, Inputs
-from betahat.analysis.sample import RowSample, smooth
-from betahat.analysis.wording import plain, rounded, term_name
+from betahat.analysis.sample import RowSample
+from betahat.analysis.traits import has_prediction_interval, is_exact
+from betahat.analysis.wording import modelled, percent, response_name, rounded, term_name
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError
 from betahat.models.fit import CoefficientFit
 from betahat.models.linear import LinearFit
-from betahat.models.normal import NormalFit
 from betahat.numerics.block import Array
 from betahat.reporting.style import (
     BLUE,
@@ -33,7 +34,7 @@ from betahat.reporting.style import (
 )
 from betahat.reporting.table_plots import ModelPlots
 
-_MOST_LEVELS = 20  # along an axis
+_MOST_LEVELS = 40  # along an axis
 _MOST_DISTANCES = 150
 
 
@@ -41,7 +42,7 @@ class FitPlots(ModelPlots):
     def __init__(self, fits: Sequence[Any], level: float, terms: Sequence[str] = ()) -> None:
         super().__init__(fits, level, terms)
         self.design = self.fit.design
-        self.y = plain(self.design.nodes[self.design.response])
+        self.y = response_name(self.design)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -54,7 +55,7 @@ class FitPlots(ModelPlots):
         assert sample
         if not sample.complete:
             text = f"A random sample of {sample['drawn'].sum():,} of {sample.total:,} rows"
-            self.remark(f"{text}, with the extreme rows of them all.")
+            self.remark_sample(text, ", with the extreme rows of them all")
         return sample
 
     def levels(self, name: str) -> list[tuple[Any, str]]:
@@ -76,13 +77,21 @@ class FitPlots(ModelPlots):
     def axis(self, ax: Axes, name: str) -> None:
         if levels := self.levels(name):
             names = [short(text, 18, 1 + (len(levels) < 7)) for _, text in levels[:_MOST_LEVELS]]
-            tilt: Any = {"rotation": 45, "ha": "right"} if len("  ".join(names)) > 36 else {}
+            tilt: Any = {}
+            if len(names) > 12:
+                tilt = {"rotation": 90, "size": min(9, 210 / len(names))}
+            elif len("  ".join(names)) > 36:
+                tilt = {"rotation": 45, "ha": "right"}
             ax.set_xticks(range(len(names)), names, **tilt)
             ax.set_xlim(-0.5, len(names) - 0.5)
-            if len(levels) > len(names):
-                self.remark(f"Only a factor's first {_MOST_LEVELS} levels are drawn.")
         elif self.design.kinds[name] == DATE:
             date_axis(ax.xaxis)
+
+    def axis_name(self, name: str) -> str:
+        total = len(self.levels(name))
+        return (
+            f"{name} (first {_MOST_LEVELS} of {total:,} levels)" if total > _MOST_LEVELS else name
+        )
 
     def line(self) -> list[Panel]:
         """The data, with the fit and its bands; of several fits, their lines."""
@@ -116,15 +125,17 @@ class FitPlots(ModelPlots):
             (mark,) = ax.plot(at, fit.predict(new)["fit"].to_numpy(), style, color=colour, lw=2)
             if len(self.fits) > 1:
                 same = len({each.formula for each in self.fits}) == 1
-                entries.append((mark, fit.method if same else f"{fit.formula} ({fit.method})"))
+                full = f"{term_name(fit, fit.formula)} ({fit.method})"
+                entries.append((mark, fit.method if same else full))
                 continue
             bands = list(self.bands(ax, new, at, colour, bool(levels)))
             if len(self.design.predictors) > 1:
-                entries += [(mark, f"{by} = {text}")] * bool(by)
+                if by:
+                    entries.append((mark, f"{by} = {text}"))
                 self.remarks |= {f"With the {words}.": None for _, words in bands}
             else:
                 entries += bands
-        label(ax, "", name, self.y if with_data else f"Predicted {self.y}")
+        label(ax, "", self.axis_name(name), self.y if with_data else f"Predicted {self.y}")
         if entries:
             legend(ax, entries)
 
@@ -132,9 +143,9 @@ class FitPlots(ModelPlots):
         self, ax: Axes, new: Any, at: Array, colour: str, bars: bool
     ) -> Iterator[tuple[Any, str]]:
         """The range of one row is drawn only where no other predictor spreads the data."""
-        fit, design = self.fit, self.design
-        kinds = [("confidence", 3, 0.22)] * isinstance(fit, CoefficientFit)
-        if isinstance(fit, LinearFit | NormalFit) and not (design.predictors[1:] or design.weights):
+        fit = self.fit
+        kinds = [("confidence", 3, 0.22)] if isinstance(fit, CoefficientFit) else []
+        if has_prediction_interval(fit) and len(self.design.predictors) == 1:
             kinds.append(("prediction", 1, 0.09))
         for kind, width, alpha in kinds:
             table = fit.predict(new, interval=kind, level=self.level)
@@ -144,7 +155,7 @@ class FitPlots(ModelPlots):
                     ax.vlines(at, low, high, colour, lw=width)
                     if bars
                     else ax.fill_between(at, low, high, color=colour, alpha=alpha, lw=0),
-                    f"{self.level * 100:.6g}% {kind} interval",
+                    f"{percent(self.level)} {kind} interval",
                 )
 
     def grid(self, name: str) -> Any:
@@ -191,9 +202,8 @@ class FitPlots(ModelPlots):
 
     @property
     def resid(self) -> tuple[Array, str]:
-        exact = isinstance(self.fit, CoefficientFit) and not self.fit.solution.rss
         name = "Weighted residual" if self.design.weights else "Residual"
-        return self.sample["weighted"] * (not exact), name
+        return self.sample["weighted"] * (not is_exact(self.fit)), name
 
     def fitted(self, ax: Axes) -> None:
         e, name = self.resid
@@ -232,7 +242,7 @@ class FitPlots(ModelPlots):
         right, ends = min(ax.get_xlim()[1], 1), ax.get_ylim()
         hat = np.linspace(0, right, 100)[1:]
         for distance, dashes in ((0.5, ":"), (1, "--")):
-            limit = np.sqrt(distance * len(self.fit.solution.kept) * (1 - hat) / hat)
+            limit = cooks_contour(self.fit, distance, hat)
             if limit[-1] < max(map(abs, ends)):
                 ax.plot(hat, limit, hat, -limit, ls=dashes, color=GREY, lw=1)
                 self.remark("Grey curves mark Cook's distances of 0.5 (dotted) and 1.")
@@ -250,7 +260,7 @@ class FitPlots(ModelPlots):
             self.against(ax, name, e)
             if not self.levels(name):
                 ax.plot(*smooth(self.places(name)[drawn], e[drawn]), color=RED, lw=1.5)
-            label(ax, "", name, kind)
+            label(ax, "", self.axis_name(name), kind)
 
         return [partial(draw, name) for name in self.chosen(self.design.predictors)]
 
@@ -273,19 +283,16 @@ class FitPlots(ModelPlots):
 
     def sums(self) -> list[Panel]:
         """SST, SSR and SSE as distances."""
-        fit, sample, root = self.fit, self.sample, self.fit.solution.root
-        centre = (root.center[-1] + root.matrix[0, -1] / root.matrix[0, 0]) * self.design.intercept
+        fit, sample, centre = self.fit, self.sample, baseline(self.fit)
         y, fitted = (sample[name] - sample["offset"] for name in ("observed", "fitted"))
         name, *others = self.design.predictors or [""]
         alone = name and not others and not self.levels(name)
-        x, what = (
-            self.places(name) if alone else fitted,
-            " less ".join([self.y, *self.design.offsets]),
-        )
+        x, what = self.places(name) if alone else fitted, modelled(self.design)
         rows = np.flatnonzero(sample["drawn"])
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_DISTANCES)).astype(int)]
         if len(rows) < fit.nobs:
-            self.remarks = {f"{len(rows)} rows are drawn; the sums are of all {fit.nobs:,}.": None}
+            self.remarks.clear()  # the sample's own remark no longer holds
+            self.remark_sample(f"{len(rows)} rows are drawn", f"; the sums are of all {fit.nobs:,}")
         rows = rows[x[rows].argsort()]
         x, y, fitted = x[rows], y[rows], fitted[rows]
 

@@ -13,6 +13,7 @@ from betahat.analysis.check import OK
 from betahat.analysis.compare import compare
 from betahat.analysis.describe import Description, describe
 from betahat.analysis.explain import Explanation, explain
+from betahat.analysis.traits import has_estimates
 from betahat.analysis.wording import (
     CAUTION,
     CHECKS,
@@ -20,7 +21,8 @@ from betahat.analysis.wording import (
     EQUATION,
     EXAMPLE,
     FIT,
-    plain,
+    percent,
+    response_name,
     rounded,
     term_name,
 )
@@ -32,7 +34,6 @@ from betahat.reporting.contents import (
     HEADERS,
     Request,
     coefficients,
-    has_estimates,
     name_of,
     remarks,
     side_by_side,
@@ -64,7 +65,7 @@ _PAGE = """<!DOCTYPE html>
 _CAPTIONS = {
     "line": "The data and the fit.",
     "effects": "The prediction along the first factors, curves and interactions.",
-    "coefficients": "Each coefficient, in its own term's units.",
+    "coefficients": "The coefficients side by side.",
     "diagnostics": "Residuals should lie evenly about zero, and along the line in the Q-Q plot.",
     "residuals": "Residuals by predictor: a bend in the trend is a curve that the model misses.",
     "cv": "The error on rows held out, at each penalty.",
@@ -84,11 +85,8 @@ def write_page(request: Request, path: Path) -> None:
     if request.description:
         title, subtitle, parts = "The data", request.description.title, _data(request.description)
     elif len(fits) > 1:
-        title, subtitle, parts = (
-            "Comparison of models",
-            count(len(fits), "model"),
-            _several(request),
-        )
+        title, subtitle = "Comparison of models", count(len(fits), "model")
+        parts = _several(request)
     else:
         title, subtitle, parts = _title(fits[0]), name_of(fits[0]), _one(fits[0], request.level)
         subtitle += f", on {count(fits[0].nobs, 'row')}" if fits[0].nobs else ""
@@ -108,7 +106,7 @@ def _title(fit: Any) -> str:
         return "Maximum likelihood estimates"
     names = listing(fit.design.predictors, 4)
     names = names if len(names) < 70 else count(len(fit.design.predictors), "predictor")
-    response = plain(fit.design.nodes[str(fit.design.response)])
+    response = response_name(fit.design)
     return f"How {response} varies with {names}" if names else f"The level of {response}"
 
 
@@ -166,9 +164,9 @@ def _one(fit: Any, level: float) -> Iterator[Part]:
     yield "Equation", [equation, figure("line", predictors == 1)]
     yield "Penalty", [figure("cv"), figure("path")]
     if has_estimates(fit):
-        tidy, percent = coefficients(fit, level), f"{level * 100:.6g}%"
+        tidy = coefficients(fit, level)
         names = pl.Series("term", [term_name(fit, name) for name in tidy["term"]], pl.String)
-        ends = {"conf_low": f"Lower {percent}", "conf_high": f"Upper {percent}"}
+        ends = {"conf_low": f"Lower {percent(level)}", "conf_high": f"Upper {percent(level)}"}
         about = [text for text in remarks(fit) if text not in fit.notes]
         table = _text(_table(tidy.with_columns(names), ends), *about)
         yield "Coefficients", [table, figure("coefficients", len(tidy) > 2), figure("profile")]
@@ -261,10 +259,5 @@ def _data(description: Description) -> Iterator[Part]:
     gaps = f"Values are missing in {gaps}." if gaps else "No value is missing."
     yield "In brief", [_text(f"Columns by type: {kinds}.", gaps, *note_sections(description.notes))]
     yield "Columns", [_text(*without_notes(description)[1:])]
-    yield (
-        "Plots",
-        [
-            _figure(plots, "histograms"),
-            _figure(plots, "pairs") if len(description.values) > 1 else "",
-        ],
-    )
+    pairs = _figure(plots, "pairs") if len(description.values) > 1 else ""
+    yield "Plots", [_figure(plots, "histograms"), pairs]

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.analysis.describe import Description, describe
+from betahat.analysis.traits import has_estimates
 from betahat.display import Printable
 from betahat.errors import BetahatError, count, listing
 from betahat.models.fit import Fit, checked_level
 from betahat.models.likelihood import Likelihood
 from betahat.models.linear import LinearFit
 from betahat.models.penalised_fit import PenalisedFit
-from betahat.reporting.contents import fits_in, has_estimates
+from betahat.reporting.contents import fits_in
 from betahat.reporting.fit_plots import FitPlots
 from betahat.reporting.style import INK, Panel, Picture, Plots, finish, styled
 from betahat.reporting.table_plots import DataPlots, ModelPlots
@@ -51,7 +52,7 @@ def plot(
         plots = plots_of(fits, level, terms)
     else:
         plots = DataPlots(thing if isinstance(thing, Description) else describe(thing), terms)
-        known = ["pairs", "histograms"][not plots.description.values :]
+        known = ["pairs", "histograms"] if plots.description.values else ["histograms"]
     if kind is not None and kind not in known:
         raise BetahatError(
             f"This has no {kind!r} plot. Its kinds are {listing(map(repr, known), 20)}."
@@ -68,21 +69,22 @@ def kinds(fits: Sequence[Any]) -> list[str]:
     """The default comes first."""
     fit = fits[0]
     if len(fits) > 1:
-        return ["line"] * all(isinstance(each, Fit) for each in fits) + ["coefficients"]
-    found = ["profile"] * isinstance(fit, Likelihood)
+        formulas = all(isinstance(each, Fit) for each in fits)
+        return ["line", "coefficients"] if formulas else ["coefficients"]
+    found = ["profile"] if isinstance(fit, Likelihood) else []
     if isinstance(fit, PenalisedFit):
-        found = ["cv"] * (fit.cv is not None) + ["path"]
+        found = ["path"] if fit.cv is None else ["cv", "path"]
         if not has_estimates(fit):
             return found
     if isinstance(fit, Fit):
-        found += ["line"] * (len(fit.design.predictors) == 1) + ["coefficients"] * (not fit.rows)
-        found += ["diagnostics", "fitted", "qq"] + ["scale", "leverage"] * isinstance(
-            fit, LinearFit
-        )
-        found += ["residuals", "observed", "line", "effects"]
-    return list(
-        dict.fromkeys([*found, "coefficients", *["added", "sums"] * isinstance(fit, LinearFit)])
-    )
+        if len(fit.design.predictors) == 1:
+            found.append("line")
+        if not fit.rows:
+            found.append("coefficients")
+        found += ["diagnostics", "fitted", "qq", "residuals", "observed", "line", "effects"]
+    if isinstance(fit, LinearFit):
+        found += ["scale", "leverage", "added", "sums"]
+    return list(dict.fromkeys([*found, "coefficients"]))
 
 
 def panels(plots: Plots, kind: str, most: int = 12) -> list[Panel]:
@@ -110,9 +112,9 @@ def figure(plots: Plots, drawings: Sequence[Panel], ax: Any = None) -> Figure:
     if ax is None and plots.remarks:
         text = textwrap.fill(" ".join(plots.remarks), int(15 * width * columns))
         whole.supxlabel(text, x=0.01, ha="left", size=8, color=INK)
-    elif sampled := [remark for remark in plots.remarks if "random" in remark]:
+    elif plots.sampled:
         options: Any = {"xycoords": "axes fraction", "ha": "right", "size": 7, "color": INK}
-        axes[0].annotate(sampled[0].split(", with")[0], (1, 0.01), **options)
+        axes[0].annotate(plots.sampled, (1, 0.01), **options)
     return whole
 
 

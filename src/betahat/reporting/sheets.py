@@ -70,7 +70,10 @@ class Sheet:
 
 
 def _digits(value: float) -> str:
-    return "" if not value % 1 else _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
+    """A format that fits the column. A huge sum of squares is whole, but is not a count."""
+    if not value % 1 and abs(value) < 1e11:
+        return ""
+    return _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
 
 
 def room(names: Iterable[str]) -> int:

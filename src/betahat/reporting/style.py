@@ -64,9 +64,15 @@ class Plots:
         self.remarks: dict[str, None] = {}
         self.size: tuple[float, float] | None = None  # of a panel, in inches
         self.columns = 0
+        self.sampled = ""  # which rows are drawn, where not all are
 
     def remark(self, text: str) -> None:
         self.remarks[text] = None
+
+    def remark_sample(self, which: str, more: str = "") -> None:
+        """`which` is said even on a caller's axes, where there is no room for other remarks."""
+        self.sampled = which
+        self.remark(f"{which}{more}.")
 
     def chosen(self, known: Sequence[str], most: int = 0) -> list[str]:
         most = most or self.most
