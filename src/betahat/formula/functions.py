@@ -1,6 +1,7 @@
 """The functions and operators of a formula: what each takes, and its value."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ _COMPARISONS |= {"==": np.equal, "!=": np.not_equal}
 FACTOR_CALLS = ("factor", "as.factor", "relevel")
 
 
+@lru_cache(maxsize=1024)
 def arguments(call: Node) -> tuple[list[Node], dict[str, Any]]:
     """A call's value arguments in order, and its constant ones by name."""
     if call.text not in _SIGNATURES:

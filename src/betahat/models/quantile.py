@@ -61,7 +61,8 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
         middle = np.median(y[:: 1 + len(y) // 1000]) if design.intercept else 0.0
         fitter = QuantileFitter(q, y - middle)
         h = bandwidth(quantile, len(y))
-        vertex, *nearby = in_threads(fitter.solve, [quantile, quantile - h, quantile + h])
+        each = in_threads if len(y) > 5000 else map
+    vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
         solution, residuals = _through(solution, block.take(vertex.basis)), vertex.residuals
         if not fitter.is_unique(vertex):
             notes.append(
