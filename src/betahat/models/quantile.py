@@ -62,7 +62,7 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
         fitter = QuantileFitter(q, y - middle)
         h = bandwidth(quantile, len(y))
         each = in_threads if len(y) > 5000 else map
-    vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
+        vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
         solution, residuals = _through(solution, block.take(vertex.basis)), vertex.residuals
         if not fitter.is_unique(vertex):
             notes.append(
