@@ -187,15 +187,18 @@ def test_given_axes_are_used(cars):
 
 
 @pytest.mark.parametrize(
-    "name", ["<script>", "=1+1", "a_b & 50%", "$x$", r"$\frac$", "가격", "_x", "\U00013000"]
+    "names", [["<script>", "=1+1", "a_b & 50%", "$x$"], [r"$\frac$", "가격", "_x", "\U00013000"]]
 )
-def test_names_stay_text(name):
-    data = {name: [1.0, 2, 4, 7, 8, 3], "g": [name, "b"] * 3, "y": [1, 3, 2, 5, 4, 9]}
-    for kind in ("line", "effects"):
-        figure = bh.plot(bh.lm("y ~ .", data), kind)
+def test_names_stay_text(names):
+    y, *columns = np.random.default_rng(0).normal(size=(5, 12))
+    data = {**dict(zip(names, columns)), "g": names * 3, "y": y}
+    in_legend = bh.plot(bh.lm("y ~ x + g", data | {"x": columns[0]}), "line")
+    on_axes = bh.plot(bh.lm("y ~ .", data), "effects")  # as labels and as ticks
+    for figure, times in ((in_legend, 1), (on_axes, 2)):
         figure.savefig(io.BytesIO(), dpi=30)  # a missing letter would warn
-        shown = [text for text in figure.findobj(Text) if name in text.get_text()]
-        assert len(shown) > 1 and not any(text.get_parse_math() for text in shown)
+        for name in names:
+            shown = [text for text in figure.findobj(Text) if name in text.get_text()]
+            assert len(shown) >= times and not any(text.get_parse_math() for text in shown)
 
 
 def test_what_cannot_be_drawn_is_an_error(cars, tmp_path):
