@@ -34,6 +34,7 @@ class Description(Result):
     correlations: pl.DataFrame  # Pearson's, each on the rows that have both columns
     levels: dict[str, pl.DataFrame]  # `level, count` of each text column, commonest first
     values: Mapping[str, Array]  # the numeric columns; of a stream, a sample of their rows
+    sampled: bool
     inputs: tuple[str, ...]
     source: Source  # keeps `values` from changing
 
@@ -162,6 +163,7 @@ def describe(data: Any) -> Description:
         correlations=frame({corner: numeric} | dict(zip(numeric, pairs.correlations()))),
         levels=levels,
         values=values,
+        sampled=bool(found.sample and not found.sample.complete),
         source=source,
         inputs=table.origin.paths if table.origin else (),
     )

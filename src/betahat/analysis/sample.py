@@ -12,7 +12,7 @@ from betahat.data.source import Batch
 from betahat.formula.chunk import Chunk, encode
 from betahat.models.fit import CoefficientFit, Fit
 from betahat.models.linear import LinearFit
-from betahat.models.penalised_fit import PenalisedFit, _fitted
+from betahat.models.penalised_fit import PenalisedFit, fitted_values
 from betahat.models.residuals import RowStatistics
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
@@ -55,7 +55,7 @@ class RowSample:
                 statistics = RowStatistics(solution, chunk)
                 found |= {name: getattr(statistics, name) for name in ("resid", *influence)}
             elif point:
-                found["resid"] = chunk.response - _fitted(point, chunk)
+                found["resid"] = chunk.response - fitted_values(point, chunk)
             found["fitted"] = found["observed"] - found["resid"]
             found["weighted"] = found["resid"] * (
                 1 if chunk.weights is None else chunk.weights**0.5

@@ -133,7 +133,9 @@ class PenalisedFit(Fit):
             return predict_sparse(self.training.sparse.x, point, self.ranges)
         if self.design.from_arrays and is_sparse(new):
             return predict_sparse(new, point, self.ranges)
-        return self.predictions(new, ["fit"], lambda chunk: [_fitted(point, chunk) + chunk.offset])
+        return self.predictions(
+            new, ["fit"], lambda chunk: [fitted_values(point, chunk) + chunk.offset]
+        )
 
     def refit(self, rows: Rows) -> "PenalisedFit":
         return self.fit_rows(rows)
@@ -260,7 +262,7 @@ class PenalisedFit(Fit):
         return sections
 
 
-def _fitted(point: Path, chunk: Chunk) -> Array:
+def fitted_values(point: Path, chunk: Chunk) -> Array:
     """Without the offset. Dense columns are centred first, which keeps a timestamp's digits."""
     block = chunk.block
     slopes, origin, centre = np.zeros((3, block.width))
@@ -270,5 +272,5 @@ def _fitted(point: Path, chunk: Chunk) -> Array:
 
 
 def _of_chunk(point: Path, summarise: Any, chunk: Chunk) -> Any:
-    fitted = _fitted(point, chunk)
+    fitted = fitted_values(point, chunk)
     return summarise(chunk.rows, fitted + chunk.offset, chunk.response - fitted, chunk.weights)

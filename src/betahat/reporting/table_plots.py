@@ -167,7 +167,7 @@ class DataPlots(Plots):
         return super().chosen(known, most)
 
     def histogram(self, name: str, ax: Axes) -> None:
-        if any("of a sample" in note for note in self.description.notes):
+        if self.description.sampled:
             self.remark_sample("Numbers are drawn from a random sample of the rows")
         if name in self.description.levels:
             names, counts = self.description.levels[name].head(12)
