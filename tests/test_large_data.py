@@ -93,6 +93,7 @@ def in_memory(table):
 
 def test_the_source_does_not_change_the_answers(in_memory, split, monkeypatch):
     monkeypatch.setattr(rows, "_CHUNK_CELLS", 0)
+    monkeypatch.setattr(rows, "_LEAST_ROWS", 2000)
     for got, wanted in zip(answers(split), in_memory, strict=True):
         got, wanted = (t.drop("p_value", strict=False) for t in (got, wanted))
         assert_frame_equal(got, wanted, rel_tol=1e-10, abs_tol=1e-10)

@@ -116,7 +116,7 @@ def encode(
 def variable_value(design: Design, label: str, columns: Mapping[str, Column], height: int) -> Array:
     """A variable's numbers, or a factor's codes."""
     value = evaluate(design.nodes[label], columns, design.constants)
-    if not isinstance(value, pl.Series) and value.ndim == 0:
+    if not value.shape:
         value = np.full(height, value)
     return design.levels[label].codes(value) if label in design.levels else value
 

@@ -27,6 +27,7 @@ from betahat.numerics.root import EPSILON
 
 T = TypeVar("T")
 _CHUNK_CELLS = 2**19  # stays in the cache
+_LEAST_ROWS = 6000  # to be worth the calls for each column
 _ALL = 2**62
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
@@ -185,7 +186,7 @@ def chunk_rows(design: Design) -> int:
     stored = width
     if design.levels:
         stored -= sum(t.stop - t.start - 1 for t in design.terms if t.stop - t.start > MOST_DENSE)
-    return min(max(max(_CHUNK_CELLS, 2 * width**2) // stored, 2048), 2**21)
+    return min(max(max(_CHUNK_CELLS, 2 * width**2) // stored, _LEAST_ROWS), 2**21)
 
 
 def _used(label: str, levels: Levels, counts: Array) -> Levels:

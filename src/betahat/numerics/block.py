@@ -92,9 +92,9 @@ class Block:
         """Z'WZ."""
         scaled = self.dense if weights is None else self.dense * np.sqrt(weights)[:, None]
         if not self.sparse:
-            return scaled.T @ scaled
+            return cross(scaled)
         gram = np.zeros((self.width, self.width))
-        gram[np.ix_(self.at, self.at)] = scaled.T @ scaled
+        gram[np.ix_(self.at, self.at)] = cross(scaled)
         dense = Block(self.dense, np.arange(len(self.at)))
         for j, part in enumerate(self.sparse):
             grouping = part.codes, len(part.at) + 1, _product(part.values, weights)
@@ -139,6 +139,11 @@ class Projection:
         if self.block.sparse:
             return self.matrix.T @ self.block.gram(weights) @ self.matrix
         return Block(self.rows, np.arange(self.matrix.shape[1])).gram(weights)
+
+
+def cross(columns: Array) -> Array:
+    """X'X. Unlike `@`, `dot` lets other threads run even when the result is small."""
+    return np.dot(columns.T, columns)
 
 
 def _product(a: Array | None, b: Array | None) -> Array | None:

@@ -29,7 +29,7 @@ class Moments:
             sample = dense[:: 1 + len(dense) // 64]
             rough = sample.sum(axis=0) / len(sample)
         else:
-            rough = weights @ dense / weights.sum()
+            rough = np.dot(weights, dense) / weights.sum()
         shift = np.zeros(block.width)
         # A constant column must come out as exact zeros.
         shift[block.at] = np.where(abs(rough - first) <= 1e-12 * abs(first), first, rough)

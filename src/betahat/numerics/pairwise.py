@@ -24,12 +24,13 @@ class Pairwise:
         shift = np.nan_to_num(columns[np.arange(len(columns)), present.argmax(axis=1)])
         x = columns - shift[:, None]
         if present.all():
-            cross = x @ x.T
+            cross = np.dot(x, x.T)
             count = np.full(cross.shape, float(x.shape[1]))
             sums, squares = x.sum(axis=1, keepdims=True), cross.diagonal()[:, None]
         else:
             x, ones = np.where(present, x, 0), present.astype(float)
-            cross, count, sums, squares = x @ x.T, ones @ ones.T, x @ ones.T, (x * x) @ ones.T
+            cross = np.dot(x, x.T)
+            count, sums, squares = (np.dot(left, ones.T) for left in (ones, x, x * x))
         delta = sums / np.maximum(count, 1)
         return cls(shift, count, delta, squares - sums * delta, cross - sums * delta.T)
 

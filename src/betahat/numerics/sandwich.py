@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.numerics.block import Array, Block, Projection
+from betahat.numerics.block import Array, Block, Projection, cross
 
 FULL_LEVERAGE = 1 - 1e-10
 _HC_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -87,4 +87,4 @@ def _bartlett(scores: Array, lags: int) -> Array:
     totals[:, lags + 1 : lags + 1 + len(scores)] = scores.T
     totals.cumsum(axis=1, out=totals)
     windows = totals[:, lags + 1 :] - totals[:, : -lags - 1]
-    return windows @ windows.T / (lags + 1)
+    return cross(windows.T) / (lags + 1)
