@@ -60,6 +60,19 @@ nll <- function(b) -sum(dnorm(y, Z %*% head(b, -1), exp(tail(b, 1)), log = TRUE)
 ;; summary(mle2(nll, start))"""
 
 
+BIGLM = {
+    "biglm, streaming by scan()": rscript(
+        'f <- file("a.csv", "r"); columns <- strsplit(readLines(f, 1), ",")[[1]]; m <- NULL;'
+        'read <- function() list2DF(scan(f, setNames(as.list(numeric(21)), columns), 1e5, sep = ",", quiet = TRUE));'
+        'while (nrow(d <- read())) m <- if (is.null(m)) biglm::biglm(reformulate(columns[-1], "y"), d) else update(m, d); summary(m)'
+    ),
+    "biglm, after fread of the whole file": rscript(
+        'data.table::setDTthreads(0); d <- data.table::fread("a.csv"); m <- biglm::biglm(reformulate(names(d)[-1], "y"), d[1:1e5]);'
+        "for (start in seq(1e5, nrow(d) - 1, 1e5)) m <- update(m, d[start + 1:1e5]); summary(m)"
+    ),
+}
+
+
 def robust(name, shape, ours, fixest, statsmodels, target):
     peers = {"fixest": f"r: summary(feols(F, d, vcov = {fixest}))"} if fixest else {}
     peers["statsmodels"] = (

@@ -22,7 +22,7 @@ import betahat
 HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/betahat-peers"))
 MTCARS = Path(betahat.__file__).parent / "data/bundled/mtcars.csv"
-LONGEST = 40  # seconds, after which a peer is stopped and the ratio is a lower bound
+LONGEST = 25  # seconds, after which a peer is stopped and the ratio is a lower bound
 PATH = os.pathsep.join(map(str, [PEERS / "py/bin", PEERS / "r/bin", Path(sys.executable).parent]))
 ENVIRONMENT = os.environ | {"PATH": f"{PATH}{os.pathsep}{os.environ['PATH']}"}
 TIMERS = {
@@ -120,15 +120,10 @@ def streaming(folder):
     process(
         python("pl.scan_parquet('00[0-7].parquet').sink_csv('a.csv', float_precision=6)"), folder
     )
-    biglm = jobs.rscript(
-        'data.table::setDTthreads(0); d <- data.table::fread("a.csv"); '
-        "parts <- split(seq_len(nrow(d)), (seq_len(nrow(d)) - 1L) %/% 100000L); "
-        'm <- biglm::biglm(reformulate(names(d)[-1], "y"), d[parts[[1]]]); '
-        "for (rows in parts[-1]) m <- update(m, d[rows]); summary(m)"
-    )
     ours, peak = min(process(python("bh.lm('y ~ .', 'a.csv').tidy()"), folder) for _ in range(2))
     measured, shape = (ours, f", peak {peak / 1e6:.0f} MB"), shape._replace(rows=8_000_000)
-    row("lm, streamed CSV", shape, measured, "fread + biglm", seconds(biglm, folder, None), 5)
+    for peer, script in jobs.BIGLM.items():
+        row("lm, streamed CSV", shape, measured, peer, seconds(script, folder, None), 5)
 
 
 def compiling(folder):

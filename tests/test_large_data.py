@@ -15,7 +15,6 @@ from polars.testing import assert_frame_equal
 
 import betahat as bh
 from betahat.cli.main import main
-from betahat.data import source
 from betahat.data.reading import read
 from betahat.formula import rows
 
@@ -62,7 +61,6 @@ def split(request, table, tmp_path, monkeypatch):
     """The table from another source, in small batches."""
     monkeypatch.setattr(read, "STREAM_TEXT_ABOVE", 0)
     monkeypatch.setattr(read, "STREAM_PARQUET_ABOVE", 0)
-    monkeypatch.setattr(source, "_STREAM_CELLS", 0)
     if request.param == "parquet":
         for j, part in enumerate(parts(table)):
             part.write_parquet(tmp_path / f"{j}.parquet")

@@ -14,7 +14,6 @@ from betahat.numerics.parallel import in_threads, merged
 from betahat.progress import progress
 
 T = TypeVar("T")
-_STREAM_CELLS = 2_000_000  # asked of Polars at a time
 
 
 @dataclass(frozen=True)
@@ -108,12 +107,12 @@ class Stream(Source):
         return columns
 
     def batches(self, size: int) -> Iterator[Batch]:
-        start, width = 0, len(self.frame.collect_schema())
+        start = 0
         try:
             with progress("Reading", None, "rows") as advance:
-                wanted = max(size, _STREAM_CELLS // max(width, 8))
-                for frame in self.frame.collect_batches(chunk_size=wanted):
-                    yield from Batch(frame.to_dict(), start, frame.height).split(size)
+                for frame in self.frame.collect_batches():
+                    names, fetch = columns_of(frame)
+                    yield from Batch({n: fetch(n) for n in names}, start, frame.height).split(size)
                     start += frame.height
                     advance(frame.height)
         except (pl.exceptions.PolarsError, OSError) as error:
