@@ -13,6 +13,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = min(_CORES or 1, 8)  # more would only wait for memory
+# Once glibc has freed one large block, it reuses smaller ones instead of mapping each anew.
+np.empty(31 << 20, np.uint8)
 
 
 @cache
@@ -31,8 +33,6 @@ def one_blas_thread() -> Any:
 def in_threads(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     """Like `map`, reading only a little ahead. BLAS keeps to one thread meanwhile."""
     pending: deque[Future[T]] = deque()
-    # Once glibc has freed one large block, it reuses smaller ones instead of mapping each anew.
-    np.empty(31 << 20, np.uint8)
     with one_blas_thread(), ThreadPoolExecutor(THREADS) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
