@@ -229,3 +229,13 @@ def test_a_profile_steps_back_quietly_too():
         limits = np.array(fit.tidy(interval="profile").row(0)[-2:])
     assert -2 * np.log(limits / 0.1 * ((1 - limits) / 0.9) ** 9) == approx(3.841459)
     assert limits[0] < 0.1 < limits[1]
+
+
+def test_a_sum_that_skips_nan_does_not_hide_a_negative_sigma(cars):
+    d = cars.to_pandas()
+
+    def loss(a, b, s):
+        return (((d.mpg - a - b * d.wt) / s) ** 2 / 2 + np.log(s)).sum()
+
+    fit = bh.mle(loss, {"a": 30, "b": -5, "s": 10})
+    assert list(fit.coef.values()) == pytest.approx([37.28513, -5.34447, 2.94916], rel=1e-5)

@@ -39,7 +39,7 @@ def mle(
     if nobs is not None and (not isinstance(nobs, Integral) or nobs < 1):
         raise BetahatError(f"nobs must be a whole number of at least 1, not {nobs!r}.")
     problem = Problem(neg_log_lik, start, bounds or {}, fixed or {})
-    optimum = problem.minimise(problem.start, problem.free)
+    optimum = problem.search()
     terms = np.array(problem.terms)[problem.free]
     if optimum.status == "failed":
         raise BetahatError(

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Problem:
         if not start:
             raise BetahatError('start is empty. Give each parameter a value, as in {"mu": 0}.')
         self.function = function
+        self._on_invalid: Literal["ignore", "raise"] = "ignore"
+        self._empty_sum = math.nan  # what the function gives when all its terms are skipped
         self.terms: list[str] = []
         self.places: dict[str, np.ndarray] = {}  # in each parameter's own shape
         named = {**start, **{name: fixed[name] for name in fixed if "[" not in name}}
@@ -113,9 +115,33 @@ class Problem:
 
     def value(self, x: np.ndarray) -> float:
         try:
-            return float(np.asarray(self.function(**self.arguments(x))).item())
+            with np.errstate(invalid=self._on_invalid):
+                value = float(np.asarray(self.function(**self.arguments(x))).item())
         except (ArithmeticError, ValueError):  # as from math.log(-1), where NumPy gives nan
             return math.nan
+        return math.nan if value == self._empty_sum else value
+
+    @quietly()
+    def search(self) -> Optimum:
+        """The optimum from the start.
+
+        pandas' sum skips NaN, so a function can look best where it makes no sense. A search that
+        ends on invalid arithmetic or on a plateau is therefore repeated with those ruled out. Only
+        a proper optimum replaces the first, since np.where may discard the invalid values.
+        """
+        first, end = self.minimise(self.start, self.free), self.start.copy()
+        end[self.free] = first.x
+        self._on_invalid = "raise"
+        if math.isnan(self.value(self.start)):
+            self._on_invalid = "ignore"
+        if math.isnan(self.value(end)) or first.status == "failed" or first.undetermined.any():
+            self._empty_sum = first.value
+            if math.isfinite(self.value(self.start)):
+                second = self.minimise(self.start, self.free)
+                if second.status not in ("failed", "rough") and not second.undetermined.any():
+                    return second
+        self._on_invalid, self._empty_sum = "ignore", math.nan
+        return first
 
     def minimise(self, start: np.ndarray, free: np.ndarray) -> Optimum:
         """Over the `free` terms, with the others as they are in `start`."""

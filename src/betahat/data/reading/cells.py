@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from betahat.data.reading.dates import DATE, parse_dates
+from betahat.data.reading.dates import DATE, parse_dates, wraps_century
 from betahat.data.reading.numerals import NUMBER, NUMBER_LIKE, parse_numbers
 from betahat.errors import BetahatError, count, listing, row_name
 
@@ -19,6 +19,7 @@ NO_VALUE |= {"missing", "n.a.", "nat", "-nan"}
 _TRUTHS = {"true": True, "false": False, "t": True, "f": False}
 _VALUE_LIKE = re.compile(f"{NUMBER_LIKE}|{DATE.pattern}|^(?i:true|false|t|f)$")
 _BAND = r"(?i)^(?:[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or |and )?(?:more|less|over|plus)))$"
+_OPEN_BAND = r"^\d+ ?[-–~+]$"
 _FEW_LEVELS = 10
 
 
@@ -175,15 +176,25 @@ def _dates(
             raise BetahatError(
                 f"The dates in '{cells.name}' may have the day or the month first: "
                 f"{_shown(cells, row, first_row)}. "
-                "Set the dates option of read (--dates) to 'dmy' or 'mdy'."
+                "Load the file with betahat's read(..., dates='dmy') or 'mdy' (--dates), or "
+                "convert the column to dates."
             )
+    if wraps_century(dates, example):
+        raise BetahatError(
+            f"The two-digit years in '{cells.name}' do not show their century: they would run from "
+            f"{dates.min()!s} to {dates.max()!s}. Write the years in full, or convert the column "
+            "to dates."
+        )
     row = cells.index_of(example) or 0
     return dates, "" if order == "ymd" else f"{example!r} as the date {dates[row]}"
 
 
 def _numbers(cells: pl.Series, spelling: Spelling, first_row: int) -> tuple[pl.Series | None, str]:
     # '5mg' and '10mg' are levels; many different weights in 'kg' are numbers.
-    varied = cells.drop_nulls().n_unique() > _FEW_LEVELS
+    levels = cells.drop_nulls().unique()
+    varied = len(levels) > _FEW_LEVELS
+    if len(levels) <= 2 * _FEW_LEVELS and levels.str.contains(f"{_OPEN_BAND}|{_BAND}").all():
+        return None, ""  # 0-, 20-, 40-
     readings = {}
     for mark in ",." if spelling.mark == "," else ".,":
         readings[mark] = parse_numbers(cells, mark, varied)
@@ -222,7 +233,8 @@ def _refuse_two_readings(
     if row is not None and (commas or spelling.doubt_points):
         raise (BetahatError if commas else AmbiguousPoints)(
             f"In '{cells.name}', {_shown(cells, row, first_row)} may be {by_point[row]:.15g} or "
-            f"{by_comma[row]:.15g}. Set the decimal option of read (--decimal) to '.' or ','."
+            f"{by_comma[row]:.15g}. Load the file with betahat's read(..., decimal='.') or ',' "
+            "(--decimal), or convert the column to numbers."
         )
 
 
@@ -233,7 +245,7 @@ def _refuse_strays(cells: pl.Series, unread: pl.Series, kind: str, first_row: in
         raise BetahatError(
             f"'{cells.name}' holds {kind}, but {count(len(rows), 'cell')} cannot be read so: "
             f"{shown}{'; ...' if len(rows) > 5 else ''}. Correct the data, name a mark for missing "
-            "values in the missing option of read (--missing), or wrap a column of labels in "
+            "values with betahat's read(..., missing=) (--missing), or wrap a column of labels in "
             "factor()."
         )
 

@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
-from betahat.data.reading.body import RAGGED, Body, empty_rows, trim
+from betahat.data.reading.body import RAGGED, ZERO_PADDED, Body, empty_rows, trim
 from betahat.data.reading.cells import SPACES, Spelling, is_value, trimmed
 from betahat.data.reading.layout import HEAD_ROWS, Rows, find_layout
-from betahat.data.reading.numerals import proven_mark
+from betahat.data.reading.numerals import hints_at_thousands, proven_mark
 from betahat.data.reading.records import find_separator, head_rows, records
 from betahat.errors import BetahatError, count
 
@@ -63,13 +63,24 @@ class TextFile:
         self.marks = sorted({cell for row in rows for cell in row} & set(spelling.missing)) or None
 
     def _learn_spelling(self, rows: Rows, given: Spelling) -> None:
-        proven = proven_mark(cell for row in rows for cell in row)
+        numeric, marks = set(self.layout.numeric), set(given.missing)
+        columns = {
+            j: [cell for cell in cells if cell not in marks]
+            for j, cells in enumerate(zip_longest(*rows, fillvalue=""))
+            if self.layout.names.get(j) in numeric
+        }
+        self.padded = [j for j, cells in columns.items() if any(map(ZERO_PADDED.match, cells))]
+        proven = proven_mark(cell for cells in columns.values() for cell in cells)
         # Between commas, a quoted 1,2 may as well be a list, so it says nothing of other columns.
         shown = None if proven == self.separator else proven
-        doubt = not (given.decimal or shown) and (self.separator == ";" or proven == ",")
+        doubt = not (given.decimal or shown) and (
+            self.separator == ";"
+            or proven == ","
+            or (self.separator != "," and any(map(hints_at_thousands, columns.values())))
+        )
         self.spelling = replace(given, shown_decimal=shown, doubt_points=doubt)
         if shown == "," and not given.decimal:
-            self.layout.notes.append("Read the comma as the decimal mark.")
+            self.layout.notes.append("The file's decimal mark was taken to be a comma.")
 
     def _lay_out(self, rows: Rows, may_lack_name: bool) -> None:
         """Set `layout`; `width`, the cells in a usual line; `named`, those up to the header's last
@@ -103,8 +114,13 @@ class TextFile:
             content = self.content if self.is_plain else b"".join(b for b, _ in self.blocks())
             skipped = self.skipped_lines if self.is_plain else 0
             commas = self.spelling.mark == ","
+            codes = {f"column_{j}": pl.String for j in self.padded}
             cells = self._whole_lines(
-                content, skipped, null_values=self.marks, decimal_comma=commas
+                content,
+                skipped,
+                null_values=self.marks,
+                decimal_comma=commas,
+                schema_overrides=codes,
             )
         if cells is None:
             cells = pl.concat([self.parse_text(*block) for block in self.blocks()], how="diagonal")

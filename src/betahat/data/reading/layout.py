@@ -1,6 +1,7 @@
 """Where the table lies among a file's first rows: its header, its columns and its first row."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
 from statistics import median_high, mode
@@ -11,6 +12,13 @@ from betahat.errors import count
 
 Rows = list[list[str]]  # trimmed cells; an empty one is ""
 HEAD_ROWS = 200  # how many rows a layout is judged from
+_UNIT = re.compile(
+    r"[(\[].*|.*[%°$€£/²³].*|in .*|.{30,}|(?i:[kcmµμnd]?(?:m|g|l|s|mol|pa|w|wh|j|v|hz)[23]?|h|k"
+    r"|(?:sec|min|hr|hour|day|week|month|yr|year|lb|unit|deg|dollar|euro|point)s|sec|min|hr|yr|lb"
+    r"|(?:kilo|centi|milli)?(?:gram|met(?:er|re)|lit(?:er|re)|second)s?|minutes|degrees|percent"
+    r"|ft|in|oz|mph|mmhg|ppm|ppb|bar|psi|rpm|bpm|kcal|usd|eur|gbp|deg ?[cf]?|numeric|float|int)"
+)
+_NO_ANSWER = re.compile(r"(?i)unknown|refused|pending|absent|n\.?d\.?$|not? ")
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     inside = [[cell if j in chosen else "" for j, cell in enumerate(row)] for row in grid]
     enough = 25 if width < 100 else 5  # cells to judge a column by
     uncommented = [row for row in inside if not row[0].startswith("# ")] or inside
-    numeric = [j for j, cells in enumerate(zip(*uncommented)) if _mostly_values(cells, enough)]
+    numeric = [j for j, cells in enumerate(zip(*uncommented)) if mostly_values(cells, enough)]
 
     top = 0 if exact else _header_row(inside, numeric, [len(row) for row in rows])
     header: int | None = top
@@ -61,6 +69,8 @@ def find_layout(rows: Rows, exact: bool = False) -> Layout:
     if has_row_names:
         notes.append("Skipped the first column, which has no name, as row names.")
         used = used[1:]
+    elif used and not given[used[0]]:
+        notes.append(f"The first column has no name, so it is named V{used[0] + 1}.")
     names, column_notes = _distinct({j: _name(given[j]) or f"V{j + 1}" for j in used})
     valued = [names[j] for j in numeric if j in names]
     return Layout(header, start, names, valued, has_row_names, notes, column_notes)
@@ -98,7 +108,8 @@ def _table_columns(grid: Rows) -> list[int]:
     ]
 
 
-def _mostly_values(cells: tuple[str, ...], enough: int) -> bool:
+def mostly_values(cells: Sequence[str], enough: int = 25) -> bool:
+    """Whether a column's last cells are mostly numbers or dates."""
     filled = (cell for cell in reversed(cells) if cell and cell.lower() not in NO_VALUE)
     last = list(islice(filled, enough))
     return bool(last) and 2 * sum(map(is_value, last)) >= len(last)
@@ -126,7 +137,19 @@ def _header_row(grid: Rows, numeric: list[int], lengths: list[int]) -> int:
         follows_gap = i > 0 and not any(grid[i - 1])
         return fits, distinct_cells, i in uncommented, follows_gap
 
-    return max(candidates, key=merit)
+    top = max(candidates, key=merit)
+    while top + 2 < len(grid) and _is_names(grid[top + 1], grid[top + 2 :], numeric):
+        top += 1  # past a title, or the names of groups, as wide as the table
+    return top
+
+
+def _is_names(row: list[str], below: Rows, numeric: list[int]) -> bool:
+    """Whether a row of words gives each column its own name, and is neither units nor data."""
+    if not _is_wordy(row, numeric) or _is_units(row, numeric) or any(map(_NO_ANSWER.match, row)):
+        return False
+    columns = [(name, cells) for name, cells in zip(row, zip(*below)) if any(cells)]
+    names = {name for name, cells in columns if is_word(name) and name not in cells}
+    return len(names) == len(columns)
 
 
 def _may_be_names(row: list[str], numeric: list[int]) -> bool:
@@ -145,10 +168,23 @@ def _is_headerless(grid: Rows, numeric: list[int]) -> bool:
         DATE.match(top[j]) and below[j] and not DATE.match(below[j]) for j in numeric
     )
     named = any(is_word(top[j]) for j in numeric) or dates_across or _may_be_names(top, numeric)
+    # pandas numbers the columns from 0 when they have no names.
+    named = named or top == ["", *map(str, range(len(top) - 1))]
     return not named and any(is_value(top[j]) for j in numeric)
 
 
 def _is_units(row: list[str], numeric: list[int]) -> bool:
+    """Whether a row of words has no label, or mostly usual units or long descriptions."""
+    if not _is_wordy(row, numeric):
+        return False
+    cells = [row[j] for j in numeric if is_word(row[j])]
+    labels = [row[j] for j in set(range(len(row))) - set(numeric)]
+    unlabelled = not all(map(is_word, row)) and not any(map(is_word, labels))
+    usual = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+    return unlabelled or usual
+
+
+def _is_wordy(row: list[str], numeric: list[int]) -> bool:
     cells = [row[j] for j in numeric if row[j]]
     numberless = not any(re.match(r"\W*\d", cell) or is_value(cell) for cell in cells)
     # One word beside a filled label is a stray cell in a row of data.
@@ -159,7 +195,11 @@ def _is_units(row: list[str], numeric: list[int]) -> bool:
 def _are_row_names(body: Rows, column: int) -> bool:
     cells = [row[column] for row in body]
     measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells[:1])
-    return not measured and len(set(cells) - {""}) == len(cells)
+    steps = [
+        int(b) - int(a) for a, b in pairwise(cells) if re.fullmatch(r"\d{1,9} \d{1,9}", f"{a} {b}")
+    ]
+    restarts = cells[:1] == ["0"] and 2 * steps.count(1) > len(cells)  # the index of joined tables
+    return restarts or (not measured and len(set(cells) - {""}) == len(cells))
 
 
 def _name(cell: str) -> str:

@@ -5,9 +5,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
-_CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₱₦]|USD|EUR|GBP|CHF|JPY|INR|kr|zł)"
-_DIGITS = "[.,]?[0-9](?:[0-9.,'’]|[ \xa0\u202f\u2009][0-9]{3})*(?:[eE][-+]?[0-9]+)?"
-_WORD = "[A-Za-z°µ][A-Za-z°µ/²³]{0,5}"
+_CURRENCY = (
+    "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₱₦]|USD|EUR|GBP|CHF|JPY|INR|kr\\.?|zł|Kč|Ft|lei|руб\\.?|[₴円元원])"
+)
+_NO_CENTS = "[-–—]{1,2}"  # as in 310,-
+_EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+_DIGITS = f"[.,]?[0-9](?:[.,]{_NO_CENTS}|[0-9.,'’]|[ \xa0\u202f\u2009][0-9]{{3}})*{_EXPONENT}"
+_WORD = "[A-Za-zÀ-ÖØ-öø-žΑ-я°µ][A-Za-zÀ-ÖØ-öø-žΑ-я°µ/²³]{0,5}"
 _LOOKALIKES = dict(zip("−–－．，％０１２３４５６７８９", "---.,%0123456789"))
 
 
@@ -15,8 +19,9 @@ def _amount(digits: str, unit: str) -> str:
     """The pattern of digits with their sign, which accountants write as (5) or 5-, and unit."""
     before, after = rf"(?:{_CURRENCY}\s*)?", rf"(?:\s*(?:{unit}))?"
     return (
-        rf"^(?:[-+−]?\s*{before}[-−]?{digits}{after}|{before}{digits}{after}-"
-        rf"|{before}\({before}{digits}{after}\){after})$"
+        '^(?:=")?'  # Excel's way to keep digits as text
+        rf"(?:[-+−]?\s*{before}[-−]?{digits}{after}|{before}{digits}{after}-"
+        rf'|{before}\({before}{digits}{after}\){after})"?$'
     )
 
 
@@ -26,12 +31,14 @@ def _digits(decimal: str) -> str:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}\s][0-9]{{3}})+"
     if decimal == ".":
         whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # India's 12,34,567
-    return rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return rf"(?:(?:{whole})(?:[{decimal}](?:{_NO_CENTS}|[0-9]*))?|[{decimal}][0-9]+){_EXPONENT}"
 
 
 NUMBER = re.compile(_amount(_DIGITS, f"%|{_CURRENCY}"))
 # Looser than any number: what does not match needs no closer look.
-NUMBER_LIKE = _amount(r"[.,–－]?\d[\d.,'’．，\s]*(?:[eE][-+]?\d+)?", f"[%％]|{_CURRENCY}|{_WORD}")
+NUMBER_LIKE = _amount(
+    rf"[.,–－]?\d[\d.,'’．，\s]*(?:[.,]{_NO_CENTS})?{_EXPONENT}", f"[%％]|{_CURRENCY}|{_WORD}"
+)
 NUMBER_LIKE += "|^[-+]?(?i:inf|infinity)$"
 _WRITTEN_WITH = {mark: re.compile(_amount(_digits(mark), f"%|{_CURRENCY}")) for mark in ".,"}
 
@@ -46,13 +53,24 @@ def proven_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def hints_at_thousands(cells: list[str]) -> bool:
+    """Whether a column's points may group thousands: 1.200 €, or 3.031 beside a far larger 950."""
+    pointed = [cell for cell in cells if "." in cell and NUMBER.match(cell)]
+    if not pointed or not all(_WRITTEN_WITH[","].match(cell) for cell in pointed):
+        return False
+    leads = [int(cell.split(".")[0]) for cell in pointed if cell.split(".")[0].isdecimal()]
+    wholes = [int(cell) for cell in cells if re.fullmatch("[0-9]{3}", cell)]
+    priced = re.search(_CURRENCY, pointed[0]) and not re.match("-?[$£]", pointed[0])
+    return bool(priced) or max(wholes, default=0) > 10 * min(leads, default=100)
+
+
 def parse_numbers(cells: pl.Series, decimal: str, words: bool = False) -> pl.DataFrame:
     """Each cell's `value` (null if it is no number) and `unit`, which may be a word if `words`."""
     cell = pl.col("cell")
     unit = f"%|{_CURRENCY}" + (f"|{_WORD}" if words else "")
     digits = cell.str.extract(_DIGITS, 0).str.replace_all(rf"[^-+0-9eE{decimal}]", "")
     around = cell.str.replace(_DIGITS, "")
-    size = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    size = digits.str.replace(",", ".").str.strip_chars_end("-").cast(pl.Float64, strict=False)
     value = size * pl.when(around.str.contains("[-(]")).then(-1).otherwise(1)
     scale = pl.when(cell.str.contains("%", literal=True)).then(100).otherwise(1)
     return (
@@ -63,6 +81,6 @@ def parse_numbers(cells: pl.Series, decimal: str, words: bool = False) -> pl.Dat
             .then(value / scale)
             .when(cell.str.contains("(?i)^[-+]?inf(inity)?$"))
             .then(cell.cast(pl.Float64, strict=False)),
-            unit=around.str.replace_all(r"[-+()\s]|(?i)inf(inity)?", ""),
+            unit=around.str.replace_all(r'[-+()\s="]|(?i)inf(inity)?', ""),
         )
     )

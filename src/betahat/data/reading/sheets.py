@@ -9,7 +9,7 @@ import polars as pl
 
 from betahat.data.reading.body import Body, trim
 from betahat.data.reading.cells import SPACES, Spelling, trimmed
-from betahat.data.reading.layout import HEAD_ROWS, Layout, find_layout
+from betahat.data.reading.layout import HEAD_ROWS, Layout, find_layout, mostly_values
 from betahat.data.reading.numerals import proven_mark
 from betahat.errors import BetahatError, listing, suggestion
 
@@ -113,22 +113,32 @@ def _load(book: "ExcelReader", title: str, spelling: Spelling, cells: str | None
     if not sheet.width:
         return None
     texts, numbers = sheet.to_polars(), load("float").to_polars()
-    written = (text.filter(number.is_null()).drop_nulls() for text, number in zip(texts, numbers))
-    mark = proven_mark(cell.strip(SPACES) for column in written for cell in column.head(HEAD_ROWS))
+    written = (
+        text.filter(number.is_null()).drop_nulls().head(HEAD_ROWS)
+        for text, number in zip(texts, numbers)
+        if mostly_values(trimmed(text.drop_nulls().head(HEAD_ROWS)).to_list())
+    )
+    mark = proven_mark(cell.strip(SPACES) for column in written for cell in column)
     spelling = replace(spelling, shown_decimal=mark)
     # Only cells that truly are numbers load as Booleans too; the text 1.234 does not.
     stored = None if spelling.plain else load("boolean").to_polars()
-    columns = []
+    columns, has_durations = [], False
     for text, number in zip(texts, numbers):
         # The library rounds a number when it gives it as text.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        # It gives a duration as a moment just after the calendar's start.
+        years = text.filter(number.is_not_null()).str.extract("^([0-9]{4})-")
+        if years.count() and (years <= "1900").all():
+            rounded, has_durations = number.is_not_null(), True
         text = number.cast(pl.String).zip_with(rounded, text)
         if stored is not None:
             with_comma = text.str.replace(".", ",", literal=True)
-            text = with_comma.zip_with(stored[text.name].is_not_null(), text)
+            text = with_comma.zip_with(stored[text.name].is_not_null() | rounded, text)
         columns.append(trimmed(text))
     grid = _crop(pl.DataFrame(columns), cells, sheet.selected_columns[0].absolute_index)
     layout = _layout(grid, cells)
+    if layout and has_durations:
+        layout.notes.append("The sheet's durations and times of day are in days: 6:00 is 0.25.")
     return _Sheet(title, grid, layout, spelling, sheet.visible == "visible") if layout else None
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from betahat.data.reading.body import SUBTOTAL, SUMMARY, Body, empty_rows, trim, typed
+from betahat.data.reading.body import Body, empty_rows, trim, typed
 from betahat.data.reading.cells import as_labels, interpret
 from betahat.data.reading.delimited import TextFile
+from betahat.data.reading.totals import SUBTOTAL, SUMMARY, without_subtotals
 from betahat.errors import BetahatError, row_name
+from betahat.numerics.parallel import in_threads
 
 _WAY_OUT = "Correct the file, or read it whole with read()."
 
@@ -22,7 +24,8 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, st
     block, line, is_last = next(_blocks(first))
     sample = _as_text(first, block, line, is_last)
     if not is_last:
-        _refuse_summaries(first, sample.cells.reverse())
+        kept = without_subtotals(sample.cells, first.layout.numeric, sample.spelling)[0]
+        _refuse_summaries(first, sample.cells.reverse(), kept.height < sample.cells.height)
     known, column_notes = typed(sample)
     schema = {column.name: _roomy_type(column) for column in known}
     # Polars parses the numbers that are plain so far. All else comes as text.
@@ -70,16 +73,19 @@ def _as_text(file: TextFile, block: bytes, line: int, is_last: bool) -> Body:
 def _cells(
     file: TextFile, types: dict[str, pl.DataType], names: list[str]
 ) -> Iterator[pl.DataFrame]:
-    for number, (block, line, is_last) in enumerate(_blocks(file)):
+    def parsed(numbered: tuple[int, tuple[bytes, int, bool]]) -> pl.DataFrame:
+        number, (block, line, is_last) = numbered
         cells = None if is_last else file.parse_regular(block, types, names)
         if cells is None or empty_rows(cells).any():
             cells = _as_text(file, block, line, is_last).cells
         if is_last and number:
             _refuse_summaries(file, cells)
-        yield cells
+        return cells
+
+    return in_threads(parsed, enumerate(_blocks(file)))
 
 
-def _refuse_summaries(file: TextFile, cells: pl.DataFrame) -> None:
+def _refuse_summaries(file: TextFile, cells: pl.DataFrame, has_subtotals: bool = False) -> None:
     """Refuse subtotals, and a last row that may sum up rows which are not at hand."""
     if cells.height < 6:
         return
@@ -90,7 +96,7 @@ def _refuse_summaries(file: TextFile, cells: pl.DataFrame) -> None:
     )
     sizes = [cells[name].cast(pl.Float64, strict=False).abs() for name in file.layout.numeric]
     huge = [(size.head(-1) * 10 < size[-1]).all() for size in sizes if size[-1]]
-    if labelled or (huge and all(huge)):
+    if has_subtotals or labelled or (huge and all(huge)):
         raise BetahatError(
             f"A row of '{file.name}' looks like a total or a mean, which cannot be checked in a "
             f"file that is read in parts. {_WAY_OUT}"
