@@ -239,3 +239,23 @@ def test_a_sum_that_skips_nan_does_not_hide_a_negative_sigma(cars):
 
     fit = bh.mle(loss, {"a": 30, "b": -5, "s": 10})
     assert list(fit.coef.values()) == pytest.approx([37.28513, -5.34447, 2.94916], rel=1e-5)
+
+
+@pytest.mark.parametrize("start", [(30, -5, 10), (0, 0, 1), (37, -5, 30)])
+def test_sums_that_skip_nan_and_branches_that_discard_it(start):
+    cars = bh.dataset("mtcars").to_pandas()
+
+    def by_hand(a, b, s):
+        return (((cars.mpg - a - b * cars.wt) / s) ** 2 / 2 + np.log(s)).sum()
+
+    def by_scipy(a, b, s):
+        return -type(cars.mpg)(stats.norm.logpdf(cars.mpg, a + b * cars.wt, s)).sum()
+
+    def branching(a, b, s):
+        return normal((cars.mpg - a - b * cars.wt).to_numpy(), s) + np.where(
+            s > 4, 0 * np.log(s - 4), 0
+        )
+
+    for function in by_hand, by_scipy, branching:
+        fit = bh.mle(function, dict(zip("abs", start)))
+        assert list(fit.coef.values()) == approx([37.285126, -5.344472, 2.949163], rel=1e-6)

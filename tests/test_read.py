@@ -74,6 +74,23 @@ AS_SAVED = {
     "total": (CLEAN + "Total,19,14.75\n", "'Total, 19, 14.75'"),
     "unlabelled total": (CLEAN + ",19,14.75\n", "below"),
     "unlabelled mean": (CLEAN + ",3.8,2.95\n", "below"),
+    **{label: (CLEAN + f"{label},19,14.75\n", "below") for label in ("All shops", "World", "Σ")},
+    "mean by another name": (CLEAN + "Average score,3.8,2.95\n", "below"),
+    "deviation": (CLEAN + "Std Dev,2.77,4.9\n", "below"),
+    "summary block": (CLEAN + "\nMoyenne,3.8,2.95\nKurtosis,0.9,1.05\n", "2 lines below"),
+    "group totals": (
+        CLEAN.replace("\nc", "\na Total,6,5.75\nc") + "b Total,13,9\nGrand Total,19,14.75\n",
+        "2 rows of totals",
+    ),
+    "plain group totals": (CLEAN.replace("\nc", "\nTotal,6,5.75\nc") + "Total,13,9\n", "2 rows"),
+    "full-width note": (CLEAN + "Source: ONS, 3, 2021\n", "below"),
+    "full-width title": ("Sales, by shop, 2020\n" + CLEAN, "above"),
+    "full group row": ("Info,Input,Output\n" + CLEAN, "above"),
+    "labelled units": (CLEAN.replace("\n", "\nunit,cm,kg\n", 1), "units"),
+    "repeating index": (
+        each_line(lambda i, line: f"{(i - 1) % 3 if i else ''},{line}"),
+        "row names",
+    ),
     "total on top": (CLEAN.replace("\n", "\nTotal,19,14.75\n", 1), "1 row of totals"),
     "subtotals": (CLEAN.replace("\nc", "\nSubtotal,6,5.75\nc") + "Subtotal,13,9\n", "2 rows of"),
     "line of spaces": (CLEAN.replace("\nc", "\n  \nc"), "1 empty row"),
@@ -104,6 +121,14 @@ def test_a_file_as_people_save_it_gives_the_clean_table(saved, content, note):
         ("x\n1\nNA\n3\n", {}, {"x": [1, None, 3]}),
         ("city\nNew York\nSan Jose\n", {}, {"city": ["New York", "San Jose"]}),
         ("a,b\nu,v\nw,x\n", {}, {"a": ["u", "w"], "b": ["v", "x"]}),
+        (",0,1\n0,1.5,2\n1,3.5,4\n", {}, {"0": [1.5, 3.5], "1": [2, 4]}),
+        ("id,y\n007,1\n120,2\n", {}, {"id": ["007", "120"], "y": [1, 2]}),
+        (
+            "g\ty\na\t2.525\n1,2\t3.125\nb\t1\n",
+            {},
+            {"g": ["a", "1,2", "b"], "y": [2.525, 3.125, 1]},
+        ),
+        ("x\ty\n1\t99.125\n2\t100\n", {}, {"x": [1, 2], "y": [99.125, 100]}),
         ("x,y\n", {}, {"x": [], "y": []}),
         ("x^2,y\n1,2\n", {}, {"x^2": [1], "y": [2]}),
         ('"a\n(kg)",^b$\n1, c\n', {}, {"a (kg)": [1], "^b$_": ["c"]}),
@@ -152,6 +177,8 @@ LONG = "x,y\n" + "1,2\n" * 30_000
         pytest.param(LONG.encode() + b"\xe9,2\n", {}, "Line 30002 .*encoding", id="late byte"),
         (CLEAN.replace("c,", '"c,'), {}, "Line 5 .* quote"),
         ("x;y\n1.234;2\n", {}, "may be 1.234 or 1234.*decimal"),
+        ("x\ty\n1.200 €\t2\n950 €\t3\n", {}, "may be 1.2 or 1200"),
+        ("x\ty\n950\t2\n3.031\t3\n", {}, "may be 3.031 or 3031"),
         (b"x,y\n\xe9,2\n", {}, "Line 2 .* not UTF-8.*encoding"),
         (CLEAN.encode("utf-16"), {}, "encoding"),
         (CLEAN.encode("utf-16-le"), {}, "encoding"),
@@ -170,6 +197,25 @@ LONG = "x,y\n" + "1,2\n" * 30_000
 def test_faults_are_named(saved, content, options, message):
     with pytest.raises(BetahatError, match=message):
         read(saved(content), **options)
+
+
+@pytest.mark.parametrize("last", ["Total Recall,65,261", "Total,4,20", "d,4,3"])
+def test_a_last_row_that_sums_nothing_is_data(saved, last):
+    table = read(saved(f"{CLEAN}{last}\n"))
+    assert table.height == 6
+    assert ("read as data" in notes(table)) == last.startswith("Total")
+
+
+def test_a_first_row_without_answers_is_data(saved):
+    table = read(saved(CLEAN.replace("\n", "\nz,unknown,unknown\n", 1)), missing="unknown")
+    assert table.row(0) == ("z", None, None)
+
+
+def test_durations_are_days(tmp_path):
+    days = [0.25, 1.5, 70.125]
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["x", *days], book.add_format({"num_format": 46}))
+    assert columns(read(tmp_path / "t.xlsx")) == {"x": days}
 
 
 def test_types_come_from_the_whole_column(saved):

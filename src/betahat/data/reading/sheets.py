@@ -127,9 +127,11 @@ def _load(book: "ExcelReader", title: str, spelling: Spelling, cells: str | None
         # The library rounds a number when it gives it as text.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         # It gives a duration as a moment just after the calendar's start.
-        years = text.filter(number.is_not_null()).str.extract("^([0-9]{4})-")
-        if years.count() and (years <= "1900").all():
-            rounded, has_durations = number.is_not_null(), True
+        years = text.str.extract("^([0-9]{4})-..-.. ..:")
+        if years.count() and years.is_in(["1899", "1900"]).all():
+            days = load("duration").to_polars()[text.name].dt.total_milliseconds() / 864e5
+            number, rounded = number.fill_null(days), rounded | days.is_not_null()
+            has_durations = has_durations or days.count() > 0
         text = number.cast(pl.String).zip_with(rounded, text)
         if stored is not None:
             with_comma = text.str.replace(".", ",", literal=True)

@@ -20,7 +20,7 @@ SUMMARY = re.compile(
     r"|st(?:andar)?d?\.? ?(?:dev|err)\w*|variance)\W*$"
 )
 SUBTOTAL = "(?i)^sub[ -]?total"
-_SURE_SUMMARY = re.compile(r"(?i)(?:grand total|mean|median|avg)\W*$")
+_SURE_SUMMARY = re.compile(r"(?i)(?:grand total|mean|median|avg|st\w*\.? ?(?:dev|err)\w*)\W*$")
 _ENOUGH_COLUMNS = 9
 
 
