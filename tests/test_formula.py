@@ -62,6 +62,8 @@ def test_levels_that_differ_only_in_case_or_spacing_need_a_decision():
         bh.lm("y ~ g", data)
     assert list(bh.lm("y ~ tolower(trimws(g))", data).coef.values()) == pytest.approx([2, 5])
     assert len(bh.lm("y ~ factor(g)", data).coef) == 4
+    with pytest.raises(bh.BetahatError, match="differ only in a closing stop"):
+        bh.lm("y ~ g", data | {"g": ["a", "a.", "a", "b", "b", "b"]})
 
 
 def test_names_match_loosely_when_one_column_fits():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column
+from betahat.data.frames import Column, loosely
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, is_string, kind_of, parsed
 from betahat.data.source import Batch, Memory, Source
 from betahat.errors import BetahatError, listing, row_name
@@ -299,10 +299,13 @@ def _hold_values(name: str, texts: set[str]) -> bool:
 def _vet_labels(node: Node, labels: Sequence[str], plain: bool, notes: list[str]) -> None:
     """Plain text must be labels that are clearly distinct; factor() takes it as it is."""
     if pair := look_alike(labels):
-        cause = f"The levels {pair[0]!r} and {pair[1]!r} of {node.label} differ only in letter case"
+        merged = loosely(pair[0]) == loosely(pair[1])
+        how = "letter case or spacing" if merged else "a closing stop or comma"
+        cause = f"The levels {pair[0]!r} and {pair[1]!r} of {node.label} differ only in {how}"
         if plain:
+            fix = f"Write tolower(trimws({node.label}))" if merged else "Correct the data"
             raise BetahatError(
-                f"{cause} or spacing. Write tolower(trimws({node.label})) to merge such levels, "
-                f"or factor({node.label}) to keep them apart."
+                f"{cause}. {fix} to merge such levels, "
+                f"or use factor({node.label}) to keep them apart."
             )
-        notes.append(f"{cause} or spacing, and were kept apart.")
+        notes.append(f"{cause}, and were kept apart.")

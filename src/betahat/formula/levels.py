@@ -108,9 +108,9 @@ def _english(text: str) -> tuple[list[int], str, str]:
 
 
 def look_alike(values: Sequence[str]) -> tuple[str, str] | None:
-    """Two levels that differ only in letter case, spacing or Unicode form."""
+    """Two levels that differ only in letter case, spacing, Unicode form or a closing stop."""
     seen: dict[str, str] = {}
     for value in values:
-        if (first := seen.setdefault(loosely(value), value)) != value:
+        if (first := seen.setdefault(loosely(value).rstrip(".,; ") or value, value)) != value:
             return first, value
     return None
