@@ -70,6 +70,7 @@ def seconds(snippet, folder, patience):
         running.pop(where).kill()
         return None
     if not (answer := timer.stdout.readline()):
+        del running[where]
         raise RuntimeError(f"failed: {snippet}")
     time.sleep(0.15)  # its idle threads spin for a while
     return float(answer)
@@ -143,7 +144,10 @@ def main(pattern=""):
             group = list(group)
             workloads.write(shape, Path(name), any("data.csv" in str(job.ours) for job in group))
             for job in group:
-                compare(job, Path(name))
+                try:
+                    compare(job, Path(name))
+                except RuntimeError as error:  # the other rows are still worth having
+                    print(error, file=sys.stderr)
     while running:
         running.popitem()[1].kill()
     for part in (compiling, streaming):

@@ -231,16 +231,6 @@ def test_a_profile_steps_back_quietly_too():
     assert limits[0] < 0.1 < limits[1]
 
 
-def test_a_sum_that_skips_nan_does_not_hide_a_negative_sigma(cars):
-    d = cars.to_pandas()
-
-    def loss(a, b, s):
-        return (((d.mpg - a - b * d.wt) / s) ** 2 / 2 + np.log(s)).sum()
-
-    fit = bh.mle(loss, {"a": 30, "b": -5, "s": 10})
-    assert list(fit.coef.values()) == pytest.approx([37.28513, -5.34447, 2.94916], rel=1e-5)
-
-
 @pytest.mark.parametrize("start", [(30, -5, 10), (0, 0, 1), (37, -5, 30)])
 def test_sums_that_skip_nan_and_branches_that_discard_it(start):
     cars = bh.dataset("mtcars").to_pandas()
