@@ -35,30 +35,21 @@ running = {}
 
 
 def process(command, folder, **variables):
-    """The seconds and the peak resident bytes of a shell command."""
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    child = subprocess.Popen(
-        f"exec {command}",
-        shell=True,
-        cwd=folder,
-        env=ENVIRONMENT | variables,
-        stdout=quiet,
-        stderr=quiet,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    """The seconds that a shell command takes."""
+    start, environment = time.perf_counter(), ENVIRONMENT | variables
+    if subprocess.run(
+        command, shell=True, cwd=folder, env=environment, capture_output=True
+    ).returncode:
         raise RuntimeError(f"failed: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+    return time.perf_counter() - start
 
 
 def seconds(snippet, folder, patience):
     """None if it was stopped."""
     where, _, code = snippet.replace("MTCARS", str(MTCARS)).partition(": ")
     if where == "shell":
-        first = process(code, folder)[0]
-        return min(
-            [first, *(process(code, folder)[0] for _ in range(4 if first < 1 else first < 9))]
-        )
+        first = process(code, folder)
+        return min([first, *(process(code, folder) for _ in range(4 if first < 1 else first < 9))])
     if where not in running:
         pipe = subprocess.PIPE
         running[where] = subprocess.Popen(TIMERS[where], 0, None, pipe, pipe, subprocess.DEVNULL)
@@ -106,30 +97,36 @@ def compare(job, folder):
         row(job.name, job.shape, measured, " or ".join(job.peers), LONGEST, job.target, "> ")
 
 
-def python(code):
-    return f'{sys.executable} -c "import betahat as bh, polars as pl; {code}"'
+def python(code, folder, times):
+    """The least seconds of code in a process of its own, after imports, and its peak memory."""
+    script = (
+        "import time, polars as pl; from betahat import lm; start = time.perf_counter()\n"
+        f"{code}\n"
+        "print(time.perf_counter() - start, open('/proc/self/status').read().split('VmHWM:')[1])"
+    )
+    runs = (
+        subprocess.check_output([sys.executable, "-c", script], cwd=folder) for _ in range(times)
+    )
+    taken, peak = min(tuple(map(float, output.split()[:2])) for output in runs)
+    return taken, f", peak {peak * 1024 / 1e6:.0f} MB"
 
 
 def streaming(folder):
-    fit = python("bh.lm('y ~ .', pl.scan_parquet('*.parquet')).tidy()")
-    scan = python("pl.scan_parquet('*.parquet').sum().collect(engine='streaming')")
+    table = "pl.scan_parquet('*.parquet')"
     for rows in (5_000_000, 50_000_000):
         workloads.write_parquet(shape := workloads.Shape(rows, 20), folder)
-        (ours, peak), theirs = (min(process(c, folder) for _ in range(3)) for c in (fit, scan))
-        measured = ours, f", peak {peak / 1e6:.0f} MB"
-        row("lm, streamed Parquet", shape, measured, "Polars' scan and sum", theirs[0], 0.67)
-    process(
-        python("pl.scan_parquet('00[0-7].parquet').sink_csv('a.csv', float_precision=6)"), folder
-    )
-    ours, peak = min(process(python("bh.lm('y ~ .', 'a.csv').tidy()"), folder) for _ in range(2))
-    measured, shape = (ours, f", peak {peak / 1e6:.0f} MB"), shape._replace(rows=8_000_000)
+        theirs, _ = python(f"{table}.sum().collect(engine='streaming')", folder, 3)
+        ours = python(f"lm('y ~ .', {table}).tidy()", folder, 3)
+        row("lm, streamed Parquet", shape, ours, "Polars' scan and sum", theirs, 0.667)
+    python("pl.scan_parquet('00[0-7].parquet').sink_csv('a.csv', float_precision=6)", folder, 1)
+    ours, shape = python("lm('y ~ .', 'a.csv').tidy()", folder, 2), shape._replace(rows=8_000_000)
     for peer, script in jobs.BIGLM.items():
-        row("lm, streamed CSV", shape, measured, peer, seconds(script, folder, None), 5)
+        row("lm, streamed CSV", shape, ours, peer, seconds(script, folder, None), 5)
 
 
 def compiling(folder):
     for run in ("first process, which compiles", "second process"):
-        taken, _ = process(
+        taken = process(
             "betahat lasso mtcars 'mpg ~ . - model'", folder, NUMBA_CACHE_DIR=str(folder)
         )
         row(f"betahat lasso, {run}", "32 × 10", (taken, ""))

@@ -134,6 +134,9 @@ def test_models_that_cannot_be_tested_against_each_other_are_refused(homes):
         "different rows": bh.lm("price ~ size + lot.size", homes),
         "different responses": bh.lm("log(price) ~ size + age", homes),
         "different weights": bh.lm("price ~ size + age", homes, weights="w"),
+        "is not nested in 'price ~ size . age'": bh.lm(
+            "price ~ size + age", homes.with_columns(size="rooms")
+        ),
         "not nested": bh.lm("price ~ log(size) + age", homes),
     }
     for message, other in others.items():

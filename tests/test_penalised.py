@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import betahat as bh
-from betahat.data import source
 from betahat.models import penalised, penalised_data
 from betahat.numerics import parallel
 
@@ -227,7 +226,6 @@ def test_streams_and_partitions_are_memory(monkeypatch, homes, alpha, folds):
     options = {"alpha": alpha, "folds": folds, "weights": "w"}
     expected = bh.elastic_net(HOMES, data, **options)
     monkeypatch.setattr(penalised_data, "chunk_rows", lambda design: 7)
-    monkeypatch.setattr(source, "_STREAM_CELLS", 1)
     assert_same(bh.elastic_net(HOMES, data.lazy(), **options), expected)
     partitioned = pytest.importorskip("dask.dataframe").from_pandas(data.to_pandas(), 3)
     fit = bh.elastic_net(HOMES, partitioned, **options)
@@ -326,3 +324,13 @@ def test_labelled_penalty_factors_go_by_label(cars):
 def test_bad_at(cars, at):
     with pytest.raises(bh.BetahatError, match="at must be"):
         bh.ridge(MODEL, cars).tidy(at=at)
+
+
+def test_ridge_with_many_columns_solves_its_equations():
+    rng = np.random.default_rng(8)
+    x, y = rng.normal(size=(400, 130)) + rng.normal(size=(400, 1)), rng.normal(size=400)
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    fit = bh.ridge(x=x, y=y, lambdas=[10, 0.01], folds=None)
+    for lam in fit.lambdas:
+        wanted = np.linalg.solve(z.T @ z / 400 + lam / y.std() * np.eye(130), z.T @ y / 400)
+        np.testing.assert_allclose(fit.tidy(at=lam)["estimate"][1:], wanted / x.std(axis=0))

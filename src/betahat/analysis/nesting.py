@@ -15,9 +15,12 @@ from betahat.numerics.sampling import scramble
 
 
 def require_nested(fits: Sequence[CoefficientFit]) -> list[Array]:
-    """Refuse fits, smallest first, that are not nested. Returns the `_sketch` of each."""
-    require_same_rows([fit.require_rows("anova() of several models") for fit in fits])
-    sketches = [_sketch(fit, 2 * len(fits[-1].solution.kept) + 50) for fit in fits]
+    """Refuse fits, smallest first, that are not nested. Returns a sketch of each: the same few
+    combinations of the rows of its [whitened X, y]."""
+    sketches = [sketch for fit in fits if (sketch := _within(fit, fits[-1])) is not None]
+    if len(sketches) < len(fits):
+        require_same_rows([fit.require_rows("anova() of these models") for fit in fits])
+        sketches = [_sketch(fit, 2 * len(fits[-1].solution.kept) + 50) for fit in fits]
     for (small, a), (large, b) in pairwise(zip(fits, sketches)):
         # The models' offsets may differ, by something that the larger one can fit.
         wanted = np.column_stack([a[:, :-1], a[:, -1] - b[:, -1]])
@@ -28,6 +31,22 @@ def require_nested(fits: Sequence[CoefficientFit]) -> list[Array]:
                 "fit that it gives. Use compare() for models that are not nested."
             )
     return sketches
+
+
+def _within(fit: CoefficientFit, largest: CoefficientFit) -> Array | None:
+    """A sketch from the largest model's root, with no pass, if that has all this one's columns."""
+    known = {name: j for j, name in enumerate(largest.design.names)}
+    if fit.nobs != largest.nobs or not known.keys() >= set(fit.design.names):
+        return None
+    own, root = fit.solution.root, largest.solution.root
+    places = [*(known[name] for name in fit.design.names), -1]
+    columns = root.matrix[:, places] + np.outer(root.matrix[:, 0], root.center[places] - own.center)
+    # The same name may stand for other values, so the cross-products must agree too.
+    products = own.matrix.T @ own.matrix
+    lengths = np.sqrt(products.diagonal())
+    if (abs(columns.T @ columns - products) > 1e-13 * np.outer(lengths, lengths)).any():
+        return None
+    return np.column_stack([columns @ fit.solution.widened(fit.solution.inverse), columns[:, -1]])
 
 
 def _sketch(fit: CoefficientFit, size: int) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -61,7 +62,7 @@ def fit_quantile(rows: Rows, quantile: float) -> "QuantileFit":
         middle = np.median(y[:: 1 + len(y) // 1000]) if design.intercept else 0.0
         fitter = QuantileFitter(q, y - middle)
         h = bandwidth(quantile, len(y))
-        each = in_threads if len(y) > 5000 else map
+        each: Any = partial(in_threads, threads=3) if len(y) > 5000 else map
         vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
         solution, residuals = _through(solution, block.take(vertex.basis)), vertex.residuals
         if not fitter.is_unique(vertex):

@@ -30,10 +30,10 @@ def one_blas_thread() -> Any:
     return _blas().limit(limits=1)
 
 
-def in_threads(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+def in_threads(function: Callable[[S], T], items: Iterable[S], threads: int = 0) -> Iterator[T]:
     """Like `map`, reading only a little ahead. BLAS keeps to one thread meanwhile."""
     pending: deque[Future[T]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(THREADS) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads or THREADS) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * THREADS:

@@ -13,6 +13,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.special import ndtri
 
 from betahat.errors import BetahatError
+from betahat.numerics.block import cross
 
 LEVEL = 1e-9  # a slope of the loss that is under this is rounding error
 
@@ -78,7 +79,7 @@ class QuantileFitter:
         r -= q @ np.linalg.solve(q[basis], r[basis])
         distance, above = np.abs(r) / self.norms, r > 0
         # Rows far from the fit count only by their side of it, so they are summed into one pull.
-        total, size = pull + (tau - 1 + above) @ q, self.size
+        total, size = pull + np.dot(tau - 1 + above, q), self.size
         near = np.zeros(len(r), bool)
         near[basis] = True
         while size < len(r) / 2:
@@ -130,14 +131,14 @@ def _interior_point(x: np.ndarray, y: np.ndarray, tau: float) -> np.ndarray:
         under_a, over_s = under / a, over / s
         weights = 1 / (under_a + over_s)
         weighted = x.T * weights
-        factor, failed = dpotrf(weighted @ x)
+        factor, failed = dpotrf(np.dot(weighted, x))
         if failed:
             break
         aim_a: np.ndarray | float = 0.0
         aim_s: np.ndarray | float = 0.0
         for predicting in (True, False):
             target = over - under + aim_a - aim_s
-            db = dpotrs(factor, weighted @ target)[0]
+            db = dpotrs(factor, np.dot(weighted, target))[0]
             da = weights * (target - x @ db)
             d_under, d_over = aim_a - under - under_a * da, aim_s - over + over_s * da
             primal = 0.9995 / max(0.9995, -(da / a).min(), (da / s).max())
@@ -232,7 +233,8 @@ def sandwich(
     positive = gaps > 1e-9 * math.hypot(*low, *high) * fitter.norms
     density = (above.tau - below.tau) / np.where(positive, gaps, np.inf)
     density[alone] = _typical(density)  # any value serves: these rows are orthogonal to the rest
-    values, vectors = np.linalg.eigh((q.T * density) @ q)
+    parts = (slice(start, start + 20_000) for start in range(0, len(q), 20_000))  # for the cache
+    values, vectors = np.linalg.eigh(sum(cross(q[s] * np.sqrt(density[s, None])) for s in parts))
     if values[0] <= 1e-12 * values[-1]:
         values[:] = np.nan
     return tau * (1 - tau) * (vectors / values**2) @ vectors.T, q[alone], int((~positive).sum())

@@ -5,6 +5,7 @@ from functools import reduce
 from operator import iadd
 
 import numpy as np
+from scipy.linalg import lapack
 
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
@@ -37,6 +38,22 @@ def _very_uneven(problem: Problem) -> bool:
     return penalties.max() > 1e6 * penalties.min()
 
 
+def _shifted_solutions(gram: Array, cross: Array, shifts: Array) -> Array:
+    """(gram + shift I)⁻¹ cross for each shift. Tridiagonal form takes a third of an
+    eigendecomposition's time, but cannot tell zero eigenvalues, so the shifts must not be tiny."""
+    room = 64 * max(len(gram), len(shifts)) + 5000
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(gram.T, lower=1, lwork=room)
+    reflections = np.asfortranarray(packed[1:, :-1])
+
+    def rotated(columns: Array, transpose: str) -> Array:
+        rest = lapack.dormqr("L", transpose, reflections, scales, columns[1:], room)[0]
+        return np.vstack([columns[:1], rest])
+
+    right = rotated(cross[:, None], "T")
+    solved = [lapack.dptsv(diagonal + shift, beside, right)[2] for shift in shifts]
+    return rotated(np.hstack(solved), "N").T
+
+
 class ColumnRidge:
     """Works on the p-by-p Gram matrix."""
 
@@ -66,6 +83,9 @@ class ColumnRidge:
 
     def path(self, lambdas: Array) -> Steps:
         cross, l2 = self.problem.cross, self.problem.l2
+        if self.even and len(l2) > 100 and lambdas[-1] * l2[0] > 1e-9 * self.gram.trace():
+            yield self.columns, _shifted_solutions(self.gram, cross, lambdas * l2[0])
+            return
         for vectors, filters in self.bases(lambdas):
             coef = filters * (cross @ vectors) @ vectors.T
             run, lambdas = np.split(lambdas, [len(coef)])
