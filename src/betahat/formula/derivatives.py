@@ -1,5 +1,6 @@
 """A variable's derivative in one column, by the chain rule."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from betahat.numerics.block import Array
 _SLOPES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["(", "+", "I", "offset", "as.numeric"], lambda x: 1),
     "-": lambda x: -1,
-    "log": lambda x, base=np.e: 1 / (x * np.log(base)),
+    "log": lambda x, base=math.e: 1 / (x * np.log(base)),
     "log2": lambda x: 1 / (x * np.log(2)),
     "log10": lambda x: 1 / (x * np.log(10)),
     "log1p": lambda x: 1 / (1 + x),
