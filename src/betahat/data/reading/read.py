@@ -53,15 +53,14 @@ def read(
     Titles, totals and notes around the table are skipped, and each column's type is decided from
     all its cells. A fit's notes say what was skipped or converted.
 
-    Args:
-        path: A local file, a glob, a folder of Parquet files, or "-" for standard input.
-        sheet: A sheet's name, or its place counted from 1. By default, the first with a table.
-        cells: The range that holds the header and the rows, as "A1:E65" or "B:D".
-        encoding: The text's encoding. By default, UTF-8.
-        separator: The character between fields. By default it is found: tab, ; | , or spaces.
-        decimal: "." or ",". Needed only where the file does not show which, as in 1,234.
-        missing: A mark or code for a missing value, or a list of them, such as -999.
-        dates: "dmy" or "mdy". Needed only where the column does not show which, as in 03/04/2024.
+    - `path`: A local file, a glob, a folder of Parquet files, or "-" for standard input.
+    - `sheet`: A sheet's name, or its place counted from 1. By default, the first with a table.
+    - `cells`: The range that holds the header and the rows, as "A1:E65" or "B:D".
+    - `encoding`: The text's encoding. By default, UTF-8.
+    - `separator`: The character between fields. By default it is found: tab, ; | , or spaces.
+    - `decimal`: "." or ",". Needed only where the file does not show which, as in 1,234.
+    - `missing`: A mark or code for a missing value, or a list of them, such as -999.
+    - `dates`: "dmy" or "mdy". Needed only where the column does not show which, as in 03/04/2024.
     """
     table = _load(path, False, sheet, cells, encoding, separator, decimal, missing, dates)
     return cast(pl.DataFrame, table)
