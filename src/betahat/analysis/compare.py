@@ -101,7 +101,7 @@ def _fold_errors(fit: Any, assign: Callable[[Array], Array], number: int) -> tup
 
     def by_fold(chunk: Chunk) -> Array:
         block, ids = solution.center(chunk.block), assign(chunk.rows)
-        weights = np.ones(len(ids)) if chunk.weights is None else chunk.weights
+        weights = chunk.weights_or_ones
         grams = np.zeros((number, matrix.shape[1], matrix.shape[1] + 1))
         for fold in np.unique(ids):
             rows = np.flatnonzero(ids == fold)

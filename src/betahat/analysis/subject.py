@@ -68,7 +68,7 @@ def _fingerprint(rows: Rows) -> Array:
 
     def sums(chunk: Chunk) -> Array:
         keys = scramble(chunk.rows)
-        weights = np.ones(len(keys)) if chunk.weights is None else chunk.weights
+        weights = chunk.weights_or_ones
         columns = np.asarray(chunk.among_kept(chunk.values[response])), weights
         hashed = [scramble(keys + (column + 0.0).view(np.uint64)) for column in columns]
         return np.array([each.sum() for each in (keys, *hashed)])

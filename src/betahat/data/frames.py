@@ -116,7 +116,7 @@ def _from_objects(values: list[Any], name: str) -> pl.Series:
     return pl.Series(name, values)
 
 
-def as_labels(column: Column) -> pl.Series:
+def spelt_as_levels(column: Column) -> pl.Series:
     """Values of any kind as text, spelt as R spells levels."""
     series = pl.Series(column, nan_to_null=True)
     text = series.cast(pl.String)
@@ -148,7 +148,8 @@ def _from_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         known = dtype.categories
         plain = known.dtype.kind in "fbM"
-        levels = as_labels(as_column(known if plain else [*map(str, known)], name)).alias(name)
+        values = as_column(known if plain else [*map(str, known)], name)
+        levels = spelt_as_levels(values).alias(name)
         codes = pl.Series(series.array.codes).replace(-1, None)
         return levels.cast(pl.Enum(levels)).gather(codes)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":

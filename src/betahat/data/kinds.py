@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column, as_labels
+from betahat.data.frames import Column, spelt_as_levels
 from betahat.data.reading.cells import convert
 from betahat.errors import BetahatError
 
@@ -48,7 +48,7 @@ def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
     if kind == TEXT:
         if isinstance(column, pl.Series) and kind_of(column) == TEXT:
             return column
-        return as_labels(column)
+        return spelt_as_levels(column)
     if isinstance(column, np.ndarray):
         return column.astype(float, copy=False)
     dtype = column.dtype

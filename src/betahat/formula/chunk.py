@@ -42,6 +42,10 @@ class Chunk:
         return self.batch.start + (np.arange(self.batch.height) if self.kept is None else self.kept)
 
     @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(len(self.block)) if self.weights is None else self.weights
+
+    @property
     def response(self) -> Array:
         return self.block.dense[:, -1]
 

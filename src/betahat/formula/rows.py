@@ -98,7 +98,11 @@ class Rows:
         rows = replace(self, source=self.source.collected())
         cells = (rows.source.height or 0) * (len(self.design.names) + 1)
         require_memory(2 * cells, "Holding the whole design", "Use fewer rows or terms.")
-        return rows.survey(lambda chunk: chunk, lambda a, b: a, _ALL)
+        return rows.survey_as_one()
+
+    def survey_as_one(self) -> tuple["Rows", Chunk]:
+        """The same, for rows in memory whose size the caller has already checked."""
+        return self.survey(lambda chunk: chunk, lambda a, b: a, _ALL)
 
     def fold(
         self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T], size: int | None = None

@@ -55,7 +55,7 @@ def solve_moments(rows: Rows, moments: Moments) -> Solution:
     root = Root.of(moments, measure, 1e-13 if small else 1e-11, design.intercept)
     solution = solve(root, np.arange(design.columns.start, len(design.names)), rows.rounding())
     if small and rows.in_memory and needs_refining(solution):
-        chunk = rows.fold(lambda chunk: chunk, lambda a, b: a, rows.census.read)
+        chunk = rows.whole()
         return refine(solution, chunk.block.to_dense(), chunk.weights)
     return solution
 

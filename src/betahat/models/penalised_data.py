@@ -103,22 +103,18 @@ def _merge_folds(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Any]
 
 def _scan(rows: Rows, function: RowFunction) -> Array:
     size = max(256, 2**19 // max(len(rows.design.names), 100))  # function makes the rows dense
-    return rows.fold(lambda c: function(c.block.to_dense()[:, 1:], weights_of(c)), add, size)
-
-
-def weights_of(chunk: Chunk) -> Array:
-    return np.ones(len(chunk.block)) if chunk.weights is None else chunk.weights
+    return rows.fold(lambda c: function(c.block.to_dense()[:, 1:], c.weights_or_ones), add, size)
 
 
 def _matrix(rows: Rows, folds: Folds) -> tuple[Rows, Training]:
     rows = replace(rows, source=rows.source.collected())
     stored = len(rows.design.terms) * (rows.source.height or 0)
     require_memory(4 * stored, "Holding the whole design", "Use fewer rows, terms or folds.")
-    rows, chunk = rows.survey(lambda chunk: chunk, lambda a, b: a, 2**62)
+    rows, chunk = rows.survey_as_one()
     z = _as_sparse(chunk.block) if chunk.block.sparse else chunk.block.dense
     if rows.only_chunk:  # the rows keep that chunk, and a Matrix changes what it is given
         z = z.copy()
-    return rows, Training(Matrix(z[:, 1:], weights_of(chunk), fold_numbers(folds, chunk)))
+    return rows, Training(Matrix(z[:, 1:], chunk.weights_or_ones, fold_numbers(folds, chunk)))
 
 
 def fold_numbers(folds: Folds, chunk: Chunk) -> Array:

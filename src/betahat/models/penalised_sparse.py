@@ -11,7 +11,7 @@ from betahat.formula.rows import prepare
 from betahat.models.fit import Fit, frame
 from betahat.models.folds import Folds
 from betahat.models.least_squares import require_ordinary_sizes
-from betahat.models.penalised_data import SparseRows, Training, fold_numbers, weights_of
+from betahat.models.penalised_data import SparseRows, Training, fold_numbers
 from betahat.numerics.block import Array
 from betahat.numerics.penalised.training import Matrix
 from betahat.numerics.penalised.tuning import Path
@@ -44,7 +44,7 @@ def prepare_sparse(
     rows, chunk = prepare("y ~ x", {"y": y, "x": flaws}, weights=weights).survey_whole()
     folds.check(rows.census.read, rows.census.used)
     used = x[chunk.rows]
-    held = SparseRows(x, chunk.rows, chunk.response, weights_of(chunk))
+    held = SparseRows(x, chunk.rows, chunk.response, chunk.weights_or_ones)
     xy = sparse.hstack([used, sparse.csr_array(held.y[:, None])], format="csr")
     training = Training(Matrix(xy, held.weights, fold_numbers(folds, chunk)), sparse=held)
     design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
