@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 import betahat as bh
-from betahat.analysis.effects import Means
-from betahat.models.linear import LinearFit
-from betahat.models.penalised_fit import PenalisedFit
+from betahat.analysis.inference.effects import Means
+from betahat.models.linear.lm import LinearFit
+from betahat.models.penalised.fit import PenalisedFit
 
 MEMBERS = {
     LinearFit: ("coef", "tidy", "glance", "augment", "predict"),

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import betahat as bh
-from betahat.analysis.wording import rounded, share, with_interval
+from betahat.analysis.explanation.wording import rounded, share, with_interval
 
 
 def solved(y, *columns, weights=None):

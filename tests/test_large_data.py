@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import betahat as bh
 from betahat.cli.main import main
-from betahat.data.reading import read
+from betahat.data.reading import parquet, read
 from betahat.formula import rows
 
 CUTS = [0, 0, 1, 2500, 2500, 2503, 6900, 7000]
@@ -60,7 +60,7 @@ def on_dask(table):
 def split(request, table, tmp_path, monkeypatch):
     """The table from another source, in small batches."""
     monkeypatch.setattr(read, "STREAM_TEXT_ABOVE", 0)
-    monkeypatch.setattr(read, "STREAM_PARQUET_ABOVE", 0)
+    monkeypatch.setattr(parquet, "STREAM_PARQUET_ABOVE", 0)
     if request.param == "parquet":
         for j, part in enumerate(parts(table)):
             part.write_parquet(tmp_path / f"{j}.parquet")

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import betahat as bh
-from betahat.models import penalised, penalised_data
+from betahat.models.penalised import elastic_net as penalised
+from betahat.models.penalised import training as penalised_data
 from betahat.numerics import parallel
 
 MODEL = "mpg ~ cyl + hp + wt"

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import betahat as bh
-from betahat.models import penalised
+from betahat.models.penalised import elastic_net as penalised
 from betahat.numerics.penalised import active_set, descent, lasso, ridge, tuning
 
 

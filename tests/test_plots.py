@@ -13,9 +13,9 @@ from matplotlib.text import Text
 from scipy import stats
 
 import betahat as bh
+from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.guides import smooth
-from betahat.analysis.sample import RowSample
-from betahat.reporting.plot import kinds
+from betahat.reporting.plots.plot import kinds
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from betahat.data.reading import delimited
+from betahat.data.reading import delimited, parquet
 from betahat.data.reading import read as reading
 from betahat.data.reading.read import read, scan, unreadable
 from betahat.errors import BetahatError
@@ -251,7 +251,7 @@ def test_a_glob_is_one_table_typed_together(saved):
 def test_a_folder_of_parquet_files_streams_when_large(tmp_path, monkeypatch):
     pl.DataFrame(TABLE).write_parquet(tmp_path / "d", partition_by="g")
     assert columns(scan(tmp_path / "d").sort("x")) == TABLE
-    monkeypatch.setattr(reading, "STREAM_PARQUET_ABOVE", 100)
+    monkeypatch.setattr(parquet, "STREAM_PARQUET_ABOVE", 100)
     lazy = scan(tmp_path / "d", missing=8)
     assert len(lazy.betahat_origin.paths) == 3
     assert lazy.collect()["x"].sort().to_list() == [None, 1, 2, 3, 5]

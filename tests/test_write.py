@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from betahat.data import write as writing
+from betahat.data import writing
 from betahat.data.reading.read import read
-from betahat.data.write import write
+from betahat.data.writing import write
 from betahat.errors import BetahatError
 
 SUFFIXES = [".csv", ".tsv", ".parquet", ".xlsx"]
@@ -68,7 +68,7 @@ def test_refusals_leave_the_earlier_output(tmp_path, monkeypatch):
 FULL_DISK = """
 import resource, sys
 import numpy as np, polars as pl
-from betahat.data.write import write
+from betahat.data.writing import write
 from betahat.errors import BetahatError
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

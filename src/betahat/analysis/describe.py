@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, kind_of, parsed
-from betahat.data.source import Batch, Memory, Source, Table
-from betahat.display import Heading, Result, Section, note_sections, number
-from betahat.display import Table as Printed
+from betahat.data.sources.frames import Column
+from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.source import Batch, Memory, Source
+from betahat.display import Heading, Result, Section, Table, note_sections, number
 from betahat.errors import BetahatError, count, listing
-from betahat.formula.learn import MOST_LEVELS
+from betahat.formula.factors import MOST_LEVELS
 from betahat.formula.levels import Levels
 from betahat.memory import require_memory
 from betahat.models.fit import frame
@@ -51,8 +51,8 @@ class Description(Result):
                 labelled.append([*start, str(row["levels"] or "many" * bool(top)), commonest])
         first = ["column", "type", "missing"]
         tables = [
-            Printed([*first, *_STATISTICS], numeric, (0, 1)),
-            Printed([*first, "levels", "commonest"], labelled, (0, 1, 4)),
+            Table([*first, *_STATISTICS], numeric, (0, 1)),
+            Table([*first, "levels", "commonest"], labelled, (0, 1, 4)),
         ]
         sections: list[Section] = [Heading(self.title), *(t for t in tables if t.rows)]
         return [*sections, *self._correlation_sections(), *note_sections(self.notes)]
@@ -66,13 +66,13 @@ class Description(Result):
             cells = [
                 [n, *("NA" if v != v else f"{v:z.2f}" for v in row)] for n, row in zip(names, r)
             ]
-            return [Heading("Correlations"), Printed(["", *names], cells)]
+            return [Heading("Correlations"), Table(["", *names], cells)]
         first, second = np.triu_indices(len(names), 1)
         order = np.argsort(-abs(r[first, second]))[:15]
         cells = [
             [names[i], names[j], f"{r[i, j]:.3f}"] for i, j in zip(first[order], second[order])
         ]
-        return [Heading("Strongest correlations"), Printed(["", "", ""], cells, (0, 1))]
+        return [Heading("Strongest correlations"), Table(["", "", ""], cells, (0, 1))]
 
 
 def _cell(row: Mapping[str, Any], statistic: str) -> str:
@@ -116,7 +116,7 @@ def _tally(counts: pl.DataFrame) -> pl.DataFrame:
 def describe(data: Any) -> Description:
     """Each column's type and missing count, with R's six-number summary and the sd, or its
     levels' counts (`.levels`); and the numeric columns' `.correlations`."""
-    table = Table(data)
+    table = InputTable(data)
     source = table.source({name: name for name in table.names})
     notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
     head = {name: _typed(column, notes) for name, column in source.head().items()}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from betahat.models.fit import CoefficientFit
-from betahat.models.linear import LinearFit
-from betahat.models.penalised_fit import PenalisedFit
+from betahat.models.linear.lm import LinearFit
+from betahat.models.penalised.fit import PenalisedFit
 from betahat.numerics.block import Array
 
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.analysis.sample import RowSample
+from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.traits import chosen_point
 from betahat.models.fit import CoefficientFit
-from betahat.models.linear import LinearFit
+from betahat.models.linear.lm import LinearFit
 from betahat.numerics.block import Array
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from betahat.models.fit import CoefficientFit
-from betahat.models.linear import LinearFit
-from betahat.models.normal import NormalFit
-from betahat.models.penalised_fit import PenalisedFit
+from betahat.models.likelihood.normal import NormalFit
+from betahat.models.linear.lm import LinearFit
+from betahat.models.penalised.fit import PenalisedFit
 from betahat.numerics.penalised.tuning import Path
 
 

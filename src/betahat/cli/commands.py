@@ -15,7 +15,8 @@ import betahat as bh
 from betahat.cli.arguments import READ_OPTIONS
 from betahat.data.datasets import CREDITS
 from betahat.data.reading.read import scan
-from betahat.data.source import Batch, Memory, Table
+from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.source import Batch, Memory
 from betahat.display import as_text, note_sections, printable
 from betahat.files import refuse_overwriting
 
@@ -40,7 +41,7 @@ def run(options: Namespace) -> None:
         if options.data in CREDITS and not os.path.isfile(options.data):
             data: Any = bh.dataset(options.data)
         elif getattr(options, "scheduler", None):
-            from betahat.data.cluster import connected, read_on_cluster
+            from betahat.data.sources.cluster import connected, read_on_cluster
 
             stack.enter_context(connected(options.scheduler))
             data = read_on_cluster(options.data, reading)
@@ -108,10 +109,10 @@ def _finish(options: Namespace, result: Any, text: str) -> None:
 
 
 def _predict(options: Namespace, data: Any) -> None:
-    from betahat.data.write import write
-    from betahat.models.residuals import logarithm
+    from betahat.data.writing import write
+    from betahat.models.linear.residuals import logarithm
 
-    fit, table = options.fit, Table(data)
+    fit, table = options.fit, InputTable(data)
     settings = _given(options, "interval", "level", "scale", "at")
     known = signature(fit.predict).parameters.keys()
     if unknown := settings.keys() - known:

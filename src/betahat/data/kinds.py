@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column, spelt_as_levels
 from betahat.data.reading.cells import convert
+from betahat.data.sources.frames import Column, spelt_as_levels
 from betahat.errors import BetahatError
 
 NUMBER, DATE, LOGICAL, TEXT = "number", "date", "logical", "text"

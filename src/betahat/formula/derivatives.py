@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.frames import Column
+from betahat.data.sources.frames import Column
 from betahat.formula.functions import arguments, evaluate, operate, width
 from betahat.formula.syntax import Node
 from betahat.numerics.bases import natural_spline, polynomials

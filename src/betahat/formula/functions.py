@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
+from betahat.data.sources.frames import Column
 from betahat.errors import listing, suggestion
 from betahat.formula.syntax import Mistake, Node
 from betahat.numerics.bases import natural_spline, polynomials

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Column, loosely
 from betahat.data.kinds import DATE, LOGICAL, TEXT
+from betahat.data.sources.frames import Column, loosely
 from betahat.numerics.block import Array
 
 MISSING, UNSEEN = -1, -2

@@ -8,9 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Names, as_column, columns_of, is_named_table, matrix_columns
 from betahat.data.kinds import LOGICAL, is_single_precision
-from betahat.data.source import Batch, Memory, Source, Table
+from betahat.data.sources.frames import Names, as_column, columns_of, is_named_table, matrix_columns
+from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.source import Batch, Memory, Source
 from betahat.errors import BetahatError, count
 from betahat.formula.census import Census
 from betahat.formula.chunk import MOST_DENSE, Chunk, encode
@@ -230,7 +231,7 @@ def prepare(
         raise BetahatError("Give a formula and data, as in ('mpg ~ wt', cars), or x= and y=.")
     elif not intercept:
         raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
-    table = Table(data)
+    table = InputTable(data)
     parts = outline(formula, tuple(table.names))
     if needs_response and parts.response is None:
         raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")

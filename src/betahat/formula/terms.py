@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from betahat.data.frames import Names
+from betahat.data.sources.frames import Names
 from betahat.errors import BetahatError
 from betahat.formula.syntax import Mistake, Node, name_node, parse
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import Names, is_named_table, matrix_columns
-from betahat.data.source import Batch, Memory, Table
+from betahat.data.sources.frames import Names, is_named_table, matrix_columns
+from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.source import Batch, Memory
 from betahat.display import Printable
 from betahat.errors import BetahatError, require_choice, row_name
 from betahat.formula.chunk import Chunk, encode
@@ -116,7 +117,7 @@ class Fit(Printable):
                     name for name in design.kinds if name not in (design.response, design.weights)
                 ]
                 new = Memory(dict(zip(given, matrix_columns(new, len(given)).values())), 0)
-            table = Table(new)
+            table = InputTable(new)
             find = Names(table.names).find
             source = table.source({name: find(name) for name in (*design.predictors, *also)})
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.frames import as_column
+from betahat.data.sources.frames import as_column
 from betahat.errors import BetahatError, count, row_name
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import fold_ids

@@ -15,9 +15,9 @@ from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
 from betahat.memory import require_memory
 from betahat.models.fit import CoefficientFit, one_row
-from betahat.models.least_squares import aliasing_notes, require_room, solve_moments
+from betahat.models.linear.least_squares import aliasing_notes, require_room, solve_moments
+from betahat.models.linear.residuals import row_table
 from betahat.models.printing import coefficient_sections, error_sizes
-from betahat.models.residuals import row_table
 from betahat.numerics.block import Array, Block
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.moments import Moments

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from betahat.analysis.describe import Description
+from betahat.analysis.explanation.wording import plain, term_name
 from betahat.analysis.traits import has_estimates
-from betahat.analysis.wording import plain, term_name
 from betahat.display import Section, Table, note_sections, number, stars
 from betahat.errors import BetahatError, listing
 from betahat.models.fit import CoefficientFit, Fit
-from betahat.models.likelihood import Likelihood
-from betahat.models.penalised_fit import PenalisedFit
+from betahat.models.likelihood.fit import Likelihood
+from betahat.models.penalised.fit import PenalisedFit
 
 HEADERS = {
     "term": "Term",

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from betahat.analysis.explain import explain
+from betahat.analysis.explanation.explain import explain
 from betahat.display import Heading, Section, Table, printable
 from betahat.reporting.contents import Request, side_by_side, without_notes
 

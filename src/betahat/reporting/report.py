@@ -12,8 +12,8 @@ from betahat.reporting.contents import Request, fits_in
 
 # Each writer is imported only when needed: Matplotlib alone takes longer than most reports.
 _WRITERS = {
-    ".html": ("page", "write_page"),
-    ".xlsx": ("workbook", "write_workbook"),
+    ".html": ("html.page", "write_page"),
+    ".xlsx": ("excel.workbook", "write_workbook"),
     ".docx": ("documents", "write_word"),
     ".tex": ("documents", "write_latex"),
     ".md": ("documents", "write_markdown"),

@@ -42,7 +42,7 @@ def content_of(name: str) -> str | bytes:
     return os.path.abspath(name) if os.path.isfile(name) else Path(name).read_bytes()
 
 
-def kind_of(name: str, content: str | bytes) -> str:
+def file_format(name: str, content: str | bytes) -> str:
     """Told by the first bytes, since many an '.xls' is text and standard input has no suffix."""
     if Path(name).suffix.lower() in READERS:
         return "statistics"

@@ -13,7 +13,8 @@ from betahat.data.reading.body import Body, typed
 from betahat.data.reading.cells import MISSING, SPACES, Spelling
 from betahat.data.reading.delimited import TextFile
 from betahat.data.reading.labelled import read_labelled
-from betahat.data.reading.paths import content_of, find_files, kind_of
+from betahat.data.reading.parquet import read_parquet
+from betahat.data.reading.paths import content_of, file_format, find_files
 from betahat.data.reading.sheets import read_range, read_workbook
 from betahat.data.reading.streamed import stream
 from betahat.errors import BetahatError, require_choice
@@ -21,7 +22,6 @@ from betahat.files import PathLike
 
 # `scan` streams a table whose cells would take more bytes than this as doubles.
 STREAM_TEXT_ABOVE = 1_000_000_000
-STREAM_PARQUET_ABOVE = 400_000_000
 
 Missing = str | float | Iterable[str | float] | None
 # A table, its notes, and its notes by column.
@@ -95,7 +95,7 @@ def _load(
     try:
         names = find_files(path)
         files = {name: content_of(name) for name in names}
-        kind = kind_of(names[0], files[names[0]])
+        kind = file_format(names[0], files[names[0]])
         has_sheets, has_cells = kind == "workbook", kind in ("workbook", "text")
         if (sheet is not None and not has_sheets) or (cells and not has_cells):
             raise BetahatError(
@@ -103,7 +103,7 @@ def _load(
             )
         loaded: _Loaded
         if kind == "Parquet":
-            loaded = _read_parquet(files, os.fspath(path) not in files, may_stream), [], {}
+            loaded = read_parquet(files, os.fspath(path) not in files, may_stream), [], {}
         elif kind == "statistics":
             tables, notes = zip(*(read_labelled(name, encoding) for name in names))
             loaded = pl.concat(tables), [], notes[0]
@@ -149,17 +149,6 @@ def _checked_spelling(
         return Spelling(decimal, dates, MISSING)
     marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     return Spelling(decimal, dates, tuple(str(mark).strip(SPACES) for mark in marks))
-
-
-def _read_parquet(
-    files: dict[str, Any], partitioned: bool, may_stream: bool
-) -> pl.DataFrame | pl.LazyFrame:
-    table = pl.scan_parquet(list(files.values()), glob=False, hive_partitioning=partitioned)
-    if may_stream:
-        size = table.select(pl.len()).collect().item() * table.collect_schema().len() * 8
-        if size > STREAM_PARQUET_ABOVE:
-            return table
-    return table.collect()
 
 
 def _read_text(files: list[TextFile], cells: str | None, may_stream: bool) -> _Loaded:

@@ -1,0 +1,1 @@
+"""A fit in plain words, and its calculation step by step."""

@@ -1,0 +1,1 @@
+"""Tests and estimates that follow from a fit's covariance."""

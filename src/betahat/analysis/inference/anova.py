@@ -1,0 +1,173 @@
+"""Analysis of variance: of one model's terms, or of nested models."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from betahat.analysis.inference.likelihood_ratio import likelihood_ratio
+from betahat.analysis.inference.nesting import require_nested
+from betahat.analysis.same_rows import covariance_notes, flattened, places, require_fit
+from betahat.display import Result
+from betahat.errors import BetahatError, require_choice
+from betahat.formula.design import INTERCEPT, Design, Term
+from betahat.formula.functions import width
+from betahat.models.fit import frame
+from betahat.models.linear.lm import LinearFit
+from betahat.numerics.block import Array
+from betahat.numerics.root import invert
+from betahat.numerics.solution import Solution
+
+_TITLES = {
+    1: "type I: each term after those before it",
+    2: "type II: each term after all those that do not contain it",
+    3: "type III: each term after all the others, with sum-to-zero hypotheses",
+}
+
+
+def anova(*fits: Any, type: int = 1) -> Result:
+    """F tests of one model's terms, or of nested models given in any order.
+
+    `type` is 1, 2 or 3, for one model. The tests use the covariance of the (largest) fit.
+    Likelihood fits get likelihood-ratio tests.
+    """
+    require_choice("type", type, _TITLES)
+    given = flattened(fits) or [None]
+    if len(given) == 1:
+        return _by_term(require_fit(given[0], LinearFit, "anova"), type)
+    if all(isinstance(fit, LinearFit) for fit in given):
+        return _nested(sorted(given, key=lambda fit: len(fit.solution.kept)))
+    return likelihood_ratio(given)
+
+
+def _by_term(fit: LinearFit, kind: int) -> Result:
+    if fit.covariance.kind == "CR2":
+        fit.require_rows("anova() with CR2 errors")
+    solution = fit.solution
+    bases = tested = (_sequential, _hierarchical, _marginal)[kind - 1](fit.design, solution)
+    if kind == 2 and fit.covariance.meat is not None:
+        tested = _hierarchical(fit.design, solution, fit.covariance.meat)
+    table = []
+    for term, basis, axes in zip(fit.design.terms, bases, tested):
+        if df := basis.shape[1]:
+            test = fit.covariance.test(axes, solution.effects @ axes)
+            squares = float(np.sum((solution.effects @ basis) ** 2))
+            table.append((term.label, df, squares, squares / df, test.statistic, test.p_value))
+    residual = solution.df_residual, solution.rss, fit.covariance.variance
+    table.append(("Residuals", *residual, np.nan, np.nan))
+    names = ("term", "df", "sum_sq", "mean_sq", "statistic", "p_value")
+    title = f"Analysis of variance of {fit.design.response} ({_TITLES[kind]})"
+    return Result(title, frame(dict(zip(names, map(list, zip(*table))))), _notes(fit))
+
+
+def _notes(fit: LinearFit) -> list[str]:
+    if fit.covariance.meat is None:
+        return covariance_notes(fit)
+    return ["The statistics are Wald's F, not ratios of mean squares.", *covariance_notes(fit)]
+
+
+# Each of the three gives, for each term, an orthonormal basis of the whitened directions tested.
+def _sequential(design: Design, solution: Solution) -> list[Array]:
+    axes = np.eye(len(solution.kept))
+    return [axes[:, slice(*solution.kept.searchsorted([t.start, t.stop]))] for t in design.terms]
+
+
+def _hierarchical(design: Design, solution: Solution, meat: Array | None = None) -> list[Array]:
+    kept, bases = solution.kept, []
+    crossed = [term for term in design.terms if len(term.variables) > 1]
+    if len(solution.slack):
+        columns = np.zeros((len(kept), len(design.names)))
+        columns[:, kept] = invert(solution.inverse)
+        columns[:, np.setdiff1d(design.columns, kept)] = -columns[:, kept] @ solution.nulls[kept]
+        columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    for term in design.terms:
+        above = [other for other in crossed if set(term.variables) < set(other.variables)]
+        if len(solution.slack):  # leaving a term out can free an aliased one
+            left_out = places(np.arange(len(design.names)), [*above, term])
+            base = np.delete(columns, left_out, axis=1)
+            bases.append(_beyond(base, columns[:, term.start : term.stop]))
+        else:
+            basis = np.linalg.qr(solution.inverse[places(kept, [*above, term])].T)[0]
+            higher, basis = np.hsplit(basis, [term.start - term.stop])
+            if meat is not None and above:  # as in R: uncorrelated with the terms that contain it
+                overlap = np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ basis)[0]
+                basis = np.linalg.qr(basis - higher @ overlap)[0]
+            bases.append(basis)
+    return bases
+
+
+def _beyond(base: Array, more: Array) -> Array:
+    """An orthonormal basis of what the columns of `more` add to those of `base`, all of size 1."""
+    directions, sizes, _ = np.linalg.svd(base)
+    rest = directions[:, np.count_nonzero(sizes > 1e-9) :]
+    directions, sizes, _ = np.linalg.svd(rest.T @ more)
+    return rest @ directions[:, : np.count_nonzero(sizes > 1e-7)]
+
+
+def _marginal(design: Design, solution: Solution) -> list[Array]:
+    if len(solution.slack):
+        raise BetahatError(
+            "Type III tests do not exist where terms are aliased, as with an empty cell. "
+            "Use type 2, or leave those terms out."
+        )
+    by_numbers: dict[frozenset[str], list[Term]] = {}
+    for term in [Term(INTERCEPT, (), (), 0, 1)] * design.intercept + list(design.terms):
+        by_numbers.setdefault(frozenset(term.variables) - set(design.levels), []).append(term)
+    coefficients, bases = solution.widened(solution.whitened_coefficients), []
+    for term in design.terms:
+        family = by_numbers[frozenset(term.variables) - set(design.levels)]
+        rows = sum(_share(design, term, o) @ coefficients[o.start : o.stop] for o in family)
+        bases.append(np.linalg.qr(np.transpose(rows))[0])
+    return bases
+
+
+def _share(design: Design, tested: Term, other: Term) -> Array:
+    """What `other`'s coefficients add to the contrasts of `tested`, averaged over other factors."""
+
+    def cells(term: Term) -> dict[str, Array]:
+        """For each variable, the level or column that each of the term's columns takes."""
+        found, place = {}, np.arange(term.stop - term.start)
+        for label in term.variables:
+            levels = design.levels.get(label)
+            first = bool(levels) and label not in term.full
+            place, index = divmod(
+                place, len(levels) - first if levels else width(design.nodes[label])
+            )
+            found[label] = index + first
+        return found
+
+    mine, theirs = cells(tested), cells(other)
+    share = np.ones((tested.stop - tested.start, other.stop - other.start))
+    for label in mine | theirs:
+        contrast = label in design.levels and label not in tested.full
+        if label not in mine:
+            share /= len(design.levels[label])
+        elif label not in theirs:
+            share *= not contrast
+        else:
+            share *= (mine[label][:, None] == theirs[label]) - 1.0 * contrast * (theirs[label] == 0)
+    return share
+
+
+def _nested(fits: Sequence[LinearFit]) -> Result:
+    big = fits[-1]
+    sketches = require_nested(fits)
+    if big.covariance.meat is None and any(fit.covariance.meat is not None for fit in fits):
+        raise BetahatError(
+            f"The tests use the covariance of '{big.formula}': give it the vcov too."
+        )
+    inside = [np.linalg.lstsq(sketches[-1][:, :-1], s)[0] for s in sketches]
+    tests: list[tuple[Any, ...]] = [(None, np.nan, np.nan, np.nan)]
+    for small_part, large_part in pairwise(inside):
+        basis = _beyond(small_part[:, :-1], large_part[:, :-1])
+        departure = (big.solution.effects + (small_part[:, -1] - inside[-1][:, -1])) @ basis
+        test = big.covariance.test(basis, departure)
+        tests.append((test.df, float(departure @ departure), test.statistic, test.p_value))
+    table = {
+        "df_residual": [fit.solution.df_residual for fit in fits],
+        "rss": [fit.solution.rss for fit in fits],
+        **dict(zip(("df", "sum_sq", "statistic", "p_value"), map(list, zip(*tests)))),
+        "model": [fit.formula for fit in fits],
+    }
+    return Result("Nested models, each against the one before", frame(table), _notes(big))

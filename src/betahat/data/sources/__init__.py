@@ -1,0 +1,1 @@
+"""Where rows come from: memory, a stream or a cluster."""
