@@ -1,6 +1,6 @@
-"""The one error type, and the phrases that its messages share."""
+"""The error types, and the phrases that their messages share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
@@ -8,6 +8,26 @@ from types import ModuleType
 
 class BetahatError(ValueError):
     """Bad input. The message names the cause and the place."""
+
+
+class MissingColumn(BetahatError):
+    """The data has no column `name`. `nearest` is the one that was probably meant."""
+
+    def __init__(self, message: str, name: str = "", nearest: str | None = None) -> None:
+        super().__init__(message)
+        self.name, self.nearest = name, nearest
+
+
+class Ambiguous(BetahatError):
+    """The input has several readings, and `option` decides. `choices` are its likely values."""
+
+    def __init__(self, message: str, option: str = "", choices: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, tuple(choices)
+
+
+class NotAvailable(BetahatError):
+    """A question that this kind of fit, or a fit without its rows, cannot answer."""
 
 
 def count(number: int, noun: str) -> str:
@@ -30,11 +50,16 @@ def row_name(row: int) -> str:
     return f"row {row} (the {place}{ending} row of data)"
 
 
+def nearest(word: str, known: Collection[str]) -> str | None:
+    """The known word that was probably meant."""
+    folded = {name.casefold(): name for name in known}
+    return next((folded[close] for close in get_close_matches(word.casefold(), folded, n=1)), None)
+
+
 def suggestion(word: str, known: Collection[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""
-    folded = {name.casefold(): name for name in known}
-    if close := get_close_matches(word.casefold(), folded, n=1):
-        return f"Did you mean '{folded[close[0]]}'?"
+    if meant := nearest(word, known):
+        return f"Did you mean '{meant}'?"
     return f"There are: {listing(map(repr, known), 12)}." if known else ""
 
 
