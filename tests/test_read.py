@@ -435,3 +435,14 @@ def test_real_files_give_the_coefficients_of_their_cleaned_copies(shared):
         assert fit.glance()["nobs"][0] == case["nobs"]
         assert list(fit.coef) == list(case["coef"])
         np.testing.assert_allclose([*fit.coef.values()], [*case["coef"].values()], rtol=1e-8)
+
+
+def test_the_origin_keeps_the_options_given(saved):
+    table = read(saved(CLEAN), missing=-999, decimal=".")
+    assert table.betahat_origin.options == {"missing": ("-999",), "decimal": "."}
+    assert not hasattr(table.sort("y"), "betahat_origin")
+
+
+def test_the_sheet_is_the_one_with_the_wanted_columns(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", Output={"A1": OUTPUT}, Data={"A1": ROWS})
+    assert columns(scan(path, wanted=lambda names: "y" in names)) == TABLE

@@ -3,8 +3,8 @@
 import io
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, cast
 
 import polars as pl
@@ -13,9 +13,10 @@ from betahat.data.reading.body import Body, typed
 from betahat.data.reading.cells import MISSING, SPACES, Spelling
 from betahat.data.reading.delimited import TextFile
 from betahat.data.reading.labelled import read_labelled
+from betahat.data.reading.origin import Origin as Origin
 from betahat.data.reading.parquet import read_parquet
 from betahat.data.reading.paths import content_of, file_format, find_files
-from betahat.data.reading.sheets import read_range, read_workbook
+from betahat.data.reading.sheets import Wanted, read_range, read_workbook
 from betahat.data.reading.streamed import stream
 from betahat.errors import BetahatError, require_choice
 from betahat.files import PathLike
@@ -26,15 +27,6 @@ STREAM_TEXT_ABOVE = 1_000_000_000
 Missing = str | float | Iterable[str | float] | None
 # A table, its notes, and its notes by column.
 _Loaded = tuple[pl.DataFrame | pl.LazyFrame, list[str], dict[str, str]]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The files that a table came from, and what reading them skipped or converted."""
-
-    paths: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    column_notes: Mapping[str, str] = field(default_factory=dict)
 
 
 def read(
@@ -62,13 +54,16 @@ def read(
     - `missing`: A mark or code for a missing value, or a list of them, such as -999.
     - `dates`: "dmy" or "mdy". Needed only where the column does not show which, as in 03/04/2024.
     """
-    table = _load(path, False, sheet, cells, encoding, separator, decimal, missing, dates)
+    table = _load(path, False, None, sheet, cells, encoding, separator, decimal, missing, dates)
     return cast(pl.DataFrame, table)
 
 
-def scan(path: PathLike, **options: Any) -> pl.DataFrame | pl.LazyFrame:
-    """As `read`, but a table too large to hold comes as a LazyFrame."""
-    return _load(path, True, **options)
+def scan(path: PathLike, *, wanted: Wanted = None, **options: Any) -> pl.DataFrame | pl.LazyFrame:
+    """As `read`, but a table too large to hold comes as a LazyFrame.
+
+    `wanted` says whether a table's column names are those needed. It chooses among sheets.
+    """
+    return _load(path, True, wanted, **options)
 
 
 def unreadable(error: BaseException) -> BetahatError:
@@ -82,6 +77,7 @@ def unreadable(error: BaseException) -> BetahatError:
 def _load(
     path: PathLike,
     may_stream: bool,
+    wanted: Wanted,
     sheet: str | int | None = None,
     cells: str | None = None,
     encoding: str | None = None,
@@ -90,8 +86,13 @@ def _load(
     missing: Missing = None,
     dates: str | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
+    given = {"sheet": sheet, "cells": cells, "encoding": encoding, "separator": separator}
+    given |= {"decimal": decimal, "dates": dates}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     separator = _checked_separator(separator)
     spelling = _checked_spelling(encoding, decimal, missing, dates)
+    if missing is not None:
+        options["missing"] = spelling.missing
     try:
         names = find_files(path)
         files = {name: content_of(name) for name in names}
@@ -108,7 +109,9 @@ def _load(
             tables, notes = zip(*(read_labelled(name, encoding) for name in names))
             loaded = pl.concat(tables), [], notes[0]
         elif kind == "workbook":
-            bodies = [read_workbook(*file, spelling, sheet, cells) for file in files.items()]
+            bodies = [
+                read_workbook(*file, spelling, sheet, cells, wanted) for file in files.items()
+            ]
             loaded = _join(names, bodies)
         else:
             texts = [TextFile(*file, spelling, encoding, separator) for file in files.items()]
@@ -123,7 +126,7 @@ def _load(
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise unreadable(error) from None
     paths = tuple(content for content in files.values() if isinstance(content, str))
-    table.betahat_origin = Origin(paths, tuple(table_notes), column_notes)  # type: ignore[union-attr]
+    table.betahat_origin = Origin(paths, tuple(table_notes), column_notes, options)  # type: ignore[union-attr]
     return table
 
 

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks, and ranges of cells."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from betahat.errors import BetahatError, listing, suggestion
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
+Wanted = Callable[[Sequence[str]], bool] | None
 _RANGE = re.compile(r"([A-Z]{1,3})([1-9][0-9]{0,8})?:([A-Z]{1,3})([1-9][0-9]{0,8})?")
 
 
@@ -37,7 +39,12 @@ class _Sheet:
 
 
 def read_workbook(
-    name: str, content: str | bytes, spelling: Spelling, sheet: str | int | None, cells: str | None
+    name: str,
+    content: str | bytes,
+    spelling: Spelling,
+    sheet: str | int | None,
+    cells: str | None,
+    wanted: Wanted,
 ) -> Body:
     """The table on the given sheet, or else on the first visible sheet that has one."""
     import fastexcel
@@ -50,10 +57,11 @@ def read_workbook(
         titles = book.sheet_names if sheet is None else [_title(book.sheet_names, sheet)]
         chosen = None
         for found in filter(None, (_load(book, title, spelling, cells) for title in titles)):
-            if found.has_table:
+            if wanted(list(found.layout.names.values())) if wanted else found.has_table:
                 chosen = found
                 break
-            chosen = chosen or found
+            if chosen is None or found.has_table > chosen.has_table:
+                chosen = found
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         reason = str(error).splitlines()[0]
         raise BetahatError(f"Cannot read '{name}' as a workbook: {reason}.") from None
