@@ -1,9 +1,14 @@
 """Every solver's answers satisfy the optimality conditions, as checked on the rows themselves."""
 
+import os
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -142,3 +147,23 @@ def test_ctrl_c_stops_every_fold(monkeypatch):
     for thread in set(calls):
         thread.join()
     assert len(calls) < 40  # ten folds would make over a hundred
+
+
+def test_the_lasso_works_where_no_cache_folder_is_writable(tmp_path):
+    # A file in a folder's place stops even the superuser.
+    package = Path(bh.__file__).parent
+    shutil.copytree(package, tmp_path / "betahat", ignore=shutil.ignore_patterns("__pycache__"))
+    for source in tmp_path.rglob("__init__.py"):
+        source.with_name("__pycache__").touch()
+    (tmp_path / "home").touch()
+    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home"))
+    code = (
+        "import numpy as np, betahat as bh; x = np.random.default_rng(0).normal(size=(400, 300));"
+    )
+    code += "print(bh.lasso(x=x, y=x[:, 0]).coef['x1'], bh.__file__)"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | blocked, text=True
+    )
+    slope, source = printed.split(maxsplit=1)
+    assert float(slope) == pytest.approx(1, abs=1e-4) and source.startswith(str(tmp_path))
+    assert not list(tmp_path.rglob("*.nbi"))

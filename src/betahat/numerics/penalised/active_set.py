@@ -11,17 +11,15 @@ factoring again: too much curvature only shortens a step, and the next step make
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from betahat.numerics.block import Array
+from betahat.numerics.compiled import compiled
 
 DEPENDENT = 1e-10  # a pivot this small marks a column that the active ones already span
 LEAST_PIVOT = 1e-13
 BLOCK = 32  # columns admitted, and factored, at a time
 WORK = 2e8  # multiplications in one compiled call, which Ctrl-C cannot interrupt
 SIZE, FACTORED, FORCED, WASTED, STEPS = range(5)
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class State(NamedTuple):
@@ -41,7 +39,7 @@ class State(NamedTuple):
         return cls(counts, order, np.empty((room, room)), *np.zeros((4, room)))
 
 
-@_kernel
+@compiled
 def solve(
     gram: Array,
     cross: Array,
@@ -93,7 +91,7 @@ def solve(
     return done
 
 
-@_kernel
+@compiled
 def _descend(l1: Array, l2: Array, lam: float, s: State, tolerance: float) -> int:
     """Step towards the optimum of the active columns, dropping those that reach zero."""
     counts, order, coef = s.counts, s.order, s.coef
@@ -131,7 +129,7 @@ def _descend(l1: Array, l2: Array, lam: float, s: State, tolerance: float) -> in
                 _drop(a, s)
 
 
-@_kernel
+@compiled
 def _admit(slack: Array, tolerance: float, s: State) -> int:
     """Activate the worst violators, in column order so that the first of two copies wins."""
     while True:
@@ -151,7 +149,7 @@ def _admit(slack: Array, tolerance: float, s: State) -> int:
     return s.counts[SIZE] - size
 
 
-@_kernel
+@compiled
 def _extend(gram: Array, l2: Array, lam: float, s: State) -> None:
     """Factor the next block of active columns.
 
@@ -187,7 +185,7 @@ def _extend(gram: Array, l2: Array, lam: float, s: State) -> None:
     counts[FACTORED] = kept
 
 
-@_kernel
+@compiled
 def _drop(place: int, s: State) -> None:
     """Remove one row of the factor, and make it triangular again by Givens rotations."""
     factor, size = s.factor, s.counts[SIZE] - 1
@@ -206,7 +204,7 @@ def _drop(place: int, s: State) -> None:
             factor[a, i], factor[a, i + 1] = cos * left + sin * right, cos * right - sin * left
 
 
-@_kernel
+@compiled
 def _substitute(factor: Array, x: Array, size: int) -> None:
     """Solve LL'x = x in place."""
     places = np.arange(size)
@@ -226,7 +224,7 @@ def _substitute(factor: Array, x: Array, size: int) -> None:
         _subtract(x, x, factor, places[a:stop], a)
 
 
-@_kernel
+@compiled
 def _dot(x: Array, matrix: Array, row: int, size: int) -> float:
     total = 0.0
     for i in range(size):
@@ -234,7 +232,7 @@ def _dot(x: Array, matrix: Array, row: int, size: int) -> float:
     return total
 
 
-@_kernel
+@compiled
 def _dots(
     x: Array, matrix: Array, first: int, stop: int, size: int
 ) -> tuple[float, float, float, float]:
@@ -249,7 +247,7 @@ def _dots(
     return p, q, r, t
 
 
-@_kernel
+@compiled
 def _subtract(x: Array, times: Array, matrix: Array, rows: Array, size: int) -> None:
     """Take from the start of x each of up to four `rows` of the matrix, by its entry in `times`."""
     n = len(rows)

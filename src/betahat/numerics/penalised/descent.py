@@ -9,9 +9,9 @@ every other run of sweeps is in random order.
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
 from betahat.numerics.block import Array
+from betahat.numerics.compiled import compiled
 from betahat.numerics.penalised.training import MatrixProblem
 
 SWEEPS = 8  # between extrapolations
@@ -73,7 +73,7 @@ def _extrapolated(trail: Array, weights: Array, l1: Array, l2: Array) -> Array:
     return both[0] if new <= old * (1 + 1e-14) else both[1]
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled
 def _sweep(
     order: Array,
     starts: Array,
