@@ -2,11 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
 F = TypeVar("F", bound=Callable)
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,  # one less function to compile
+}
 
 
 def compiled(function: F) -> F:
@@ -15,13 +21,7 @@ def compiled(function: F) -> F:
     It runs without the GIL, divides by zero as NumPy does, and may reorder a sum. Each call of a
     NumPy function or slice assignment inside it adds to the compile time; plain loops add least.
     """
-    kernel = njit(
-        function,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract"},
-        no_cfunc_wrapper=True,
-    )
+    kernel = njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # Numba found no folder
         kernel.enable_caching()
-    return kernel
+    return cast(F, kernel)
