@@ -3,12 +3,13 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from betahat.data.reading.cells import convert
+from betahat.data.reading.cells import Spelling, read_column
 from betahat.errors import BetahatError
 
 
-def converted(cells, **options):
-    return convert(pl.Series("x", cells, pl.String), **options).to_list()
+def converted(cells, first_row=0, **options):
+    rows = range(first_row, first_row + len(cells))
+    return read_column(pl.Series("x", cells, pl.String), Spelling(**options), rows).values.to_list()
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,12 @@ def converted(cells, **options):
         (["1,5e-3", "2,5E+2"], [0.0015, 250.0]),
         (["26%", "-12.5 %", "0"], [0.26, -0.125, 0.0]),
         ([f"{k} kg" for k in range(11)], [float(k) for k in range(11)]),
+        (["1", "***", "#SPILL!", "#CALC!", ":", "(X)"], [1, *[None] * 5]),
+        (["950", "12.3K", "1.25M", "2 B"], [950.0, 12_300.0, 1_250_000.0, 2e9]),
+        (["$5k", "($7.5k)"], [5000.0, -7500.0]),
+        (["1,5K", "2,25M"], [1500.0, 2_250_000.0]),
+        ([f"{k}K" for k in range(290, 301)], [float(k) for k in range(290, 301)]),
+        (["120", "15-", "7"], [120.0, -15.0, 7.0]),
         (["TRUE", "false", "NA"], [True, False, None]),
         (["310,-", "2,50", "-4,--"], [310.0, 2.5, -4.0]),
         (["310.–", "2.50"], [310.0, 2.5]),
@@ -53,6 +60,7 @@ def converted(cells, **options):
         (["2024-01-02T06:30:00.5Z"], [datetime(2024, 1, 2, 6, 30, 0, 500_000)]),
         (["1/13/2024 3:04 PM"], [datetime(2024, 1, 13, 15, 4)]),
         ([" a", "a ", "NA", "", "None", "-"], ["a", "a", None, None, "None", "-"]),
+        (["a", "#SPILL!", "***"], ["a", None, "***"]),
         (["e\u0301", "é"], ["é", "é"]),
     ],
 )
@@ -72,6 +80,8 @@ def test_cells_become_their_values(cells, expected):
         ["18-24", "25-34"],
         ["0-", "20-", "40-"],
         ["5mg", "10mg"],
+        ["5K", "10K"],
+        ["1", "2+", "2", "2-", "3"],
         ["F", "F"],
         ["1st", "2nd", "3rd"],
         ["a", "b", "7"],
@@ -98,6 +108,7 @@ def test_labels_stay_labels(cells):
         (["2024-01-01", "2024-02-30"], "'2024-02-30'"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024'"),
         (["13/01/2024", "14/01/24"], "'14/01/24'"),
+        (["1", "2", "2-", "3"], "'2-' in row 102 .* a grade or a negative"),
         (["15-Mar-63", "15-Mar-71"], "century"),
         (["1,234", "12"], "may be 1234 or 1.234.*decimal"),
         (["03/04/2024", "05/04/2024"], "'03/04/2024' in row 100.*dates"),

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.reading.cells import convert
+from betahat.data.reading.cells import Spelling, interpret
 from betahat.data.sources.frames import Column, spelt_as_levels
 from betahat.errors import BetahatError
 
@@ -39,7 +39,7 @@ def parsed(column: Column, first_row: int = 0) -> Column:
     """Numbers, dates and Booleans that are held as text, as what they are. Labels are untouched."""
     if not isinstance(column, pl.Series) or not is_string(column):
         return column
-    converted = convert(column, first_row=first_row)
+    converted = interpret(column, Spelling(), first_row)[0]
     return column if is_string(converted) else converted
 
 
@@ -55,7 +55,7 @@ def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
     if isinstance(dtype, pl.Float64 | pl.Int64):
         return column.to_numpy().astype(float, copy=False)
     if kind_of(column) == TEXT:
-        column = convert(column.cast(pl.String).alias(name), first_row=first_row)
+        column = interpret(column.cast(pl.String).alias(name), Spelling(), first_row)[0]
     found = kind_of(column)
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)

@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from betahat.data.kinds import TEXT
+from betahat.data.reading.cells import Notation
 from betahat.errors import BetahatError, listing
 from betahat.formula.functions import width
 from betahat.formula.levels import Levels
@@ -47,6 +48,8 @@ class Design:
     levels: dict[str, Levels] = field(default_factory=dict)  # of each variable that is a factor
     terms: tuple[Term, ...] = ()
     names: tuple[str, ...] = (INTERCEPT,)  # of Z's columns before y
+    # How each column was written, where it came as text or from a file. New rows are read alike.
+    notations: dict[str, Notation] = field(default_factory=dict, metadata={"saved": False})
     nodes: dict[str, Node] = field(default_factory=dict, metadata={"saved": False})  # by label
 
     def __post_init__(self) -> None:

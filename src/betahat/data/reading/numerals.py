@@ -12,6 +12,7 @@ _NO_CENTS = "[-–—]{1,2}"  # as in 310,-
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 _DIGITS = f"[.,]?[0-9](?:[.,]{_NO_CENTS}|[0-9.,'’]|[ \xa0\u202f\u2009][0-9]{{3}})*{_EXPONENT}"
 _WORD = "[A-Za-zÀ-ÖØ-öø-žΑ-я°µ][A-Za-zÀ-ÖØ-öø-žΑ-я°µ/²³]{0,5}"
+_SIZES = {gap + k: f"e{n}" for gap in (" ", "") for k, n in zip("kKMB", "3369")}
 _LOOKALIKES = dict(zip("−–－．，％０１２３４５６７８９", "---.,%0123456789"))
 
 
@@ -34,7 +35,7 @@ def _digits(decimal: str) -> str:
     return rf"(?:(?:{whole})(?:[{decimal}](?:{_NO_CENTS}|[0-9]*))?|[{decimal}][0-9]+){_EXPONENT}"
 
 
-NUMBER = re.compile(_amount(_DIGITS, f"%|{_CURRENCY}"))
+NUMBER = re.compile(_amount(_DIGITS, f"%|{_CURRENCY}|[kKM]"))
 # Looser than any number: what does not match needs no closer look.
 NUMBER_LIKE = _amount(
     rf"[.,–－]?\d[\d.,'’．，\s]*(?:[.,]{_NO_CENTS})?{_EXPONENT}", f"[%％]|{_CURRENCY}|{_WORD}"
@@ -62,6 +63,19 @@ def hints_at_thousands(cells: list[str]) -> bool:
     wholes = [int(cell) for cell in cells if re.fullmatch("[0-9]{3}", cell)]
     priced = re.search(_CURRENCY, pointed[0]) and not re.match("-?[$£]", pointed[0])
     return bool(priced) or max(wholes, default=0) > 10 * min(leads, default=100)
+
+
+def with_exponents(cells: pl.Series, unit: str | None) -> pl.Series:
+    """The cells with 1.5K as 1.5e3, where K, M and B are sizes: beside a currency or each other.
+    Alone, such a letter may be a unit. `unit` is the column's, if that is known."""
+    letters = cells.str.extract(r"^[^\dkKMB]*[\d.,]+ ?([kKMB])\)?$").str.to_uppercase()
+    if not letters.count() or unit in _SIZES:
+        return cells
+    sizes = set(letters.fill_null("").filter(cells.is_not_null() & (cells != "0")).unique())
+    mixed = len(sizes) > 1 and letters.count() > 1 and ("K" in sizes or {"M", "B"} <= sizes)
+    if mixed or unit is not None or cells.str.contains(_CURRENCY).any():
+        return cells.zip_with(letters.is_null(), cells.str.replace_many(_SIZES))
+    return cells
 
 
 def parse_numbers(cells: pl.Series, decimal: str, words: bool = False) -> pl.DataFrame:

@@ -4,6 +4,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence, Set
 from decimal import Decimal
+from difflib import get_close_matches
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.errors import BetahatError, listing, suggestion
+from betahat.errors import BetahatError, MissingColumn, listing, suggestion
 
 Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
 
@@ -223,5 +224,9 @@ class Names:
         if len(fitting) > 1:
             raise BetahatError(f"'{name}' could be any of {listing(map(repr, fitting))}.")
         if not fitting:
-            raise BetahatError(f"There is no {self.noun} '{name}'. {suggestion(name, self.names)}")
+            message = f"There is no {self.noun} '{name}'. {suggestion(name, self.names)}"
+            if self.noun != "column":
+                raise BetahatError(message)
+            nearest = get_close_matches(loosely(name), self.loose, n=1)
+            raise MissingColumn(message, name, self.loose[nearest[0]][0] if nearest else None)
         return fitting[0]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -11,6 +11,20 @@ from betahat.data.sources.cluster import Cluster
 from betahat.data.sources.frames import as_column, columns_of, guard
 from betahat.data.sources.source import Memory, Source, Stream, column_named
 from betahat.errors import BetahatError, count
+
+
+class Table(Protocol):
+    """A pandas, Polars, Arrow or Dask table, or a NumPy record array."""
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+# What every function takes as its data: a table, a LazyFrame, a dict of columns, rows, or a path.
+Data = Table | ArrowStream | pl.LazyFrame | str | os.PathLike[str]
 
 
 class InputTable:
