@@ -79,6 +79,15 @@ class Block:
             product += part.pick(matrix)
         return product
 
+    def transposed_times(self, matrix: Array) -> Array:
+        """Z' @ matrix."""
+        product = np.empty((self.width, matrix.shape[1]))
+        product[self.at] = np.dot(self.dense.T, matrix)
+        columns = Block(matrix, np.arange(matrix.shape[1]))
+        for part in self.sparse:
+            product[part.at] = columns.group_sums(part.codes, len(part.at) + 1, part.values)[:-1]
+        return product
+
     def group_sums(self, groups: Array, count: int, weights: Array | None) -> Array:
         """The weighted sum of Z's rows within each of `count` groups."""
         sums = np.empty((count, self.width), order="F")

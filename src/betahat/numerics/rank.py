@@ -38,13 +38,17 @@ def triangulate(root: Root, columns: Array, rounding: Rounding) -> tuple[Array, 
     work, count = root.matrix.take([*columns.tolist(), -1], axis=1), len(columns)
     if count and columns[-1] != count - 1:
         work = triangle(work)
-    left = abs(work.diagonal()[:count])
-    chosen = left > EPSILON * root.size[columns]
-    if np.count_nonzero(chosen) == count <= root.count:
-        inverse = invert(work[:count, :count])
-        if not np.count_nonzero(
-            left <= rounding.floor(root, columns, columns, abs(inverse) * left)
-        ):
+    # A column that the root knows to be dependent has a row of zeros.
+    chosen = work[:count].any(axis=1)
+    if chosen.all():
+        upper = work[:count, :count]
+    else:
+        work = np.delete(work, np.flatnonzero(~chosen), axis=0)
+        upper = work[: np.count_nonzero(chosen), np.flatnonzero(chosen)]
+    left, kept = abs(upper.diagonal()), columns[chosen]
+    if len(kept) <= root.count and (left > EPSILON * root.size[kept]).all():
+        inverse = invert(upper)
+        if not (left <= rounding.floor(root, kept, kept, abs(inverse) * left)).any():
             return chosen, inverse, work
 
     chosen[:], inverse, rank = False, np.zeros((count, count), order="F"), 0

@@ -1,26 +1,48 @@
 """A small triangular matrix that stands in for all the rows, as accurate as QR would make it.
 
-A Cholesky factor of the cross-products is fast, but loses twice the digits that QR does. The
-factor itself shows which columns lost too many. Each of those is replaced by what the earlier
-columns leave of it, and measured again on the rows, where it is no longer nearly dependent.
+A Cholesky factor of the cross-products is fast, but loses twice the digits that QR does. So it
+is used only for the *clear* columns: a set so far from dependent that nothing is lost. Each
+other column is regressed on the clear ones, and the residuals are formed from the rows and
+factored by QR. Only clear columns ever serve as regressors, so rounding error never does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from betahat.numerics.block import Array, Block
+from betahat.numerics.block import Array, Block, cross
 from betahat.numerics.moments import Moments
 
 EPSILON = float(np.finfo(float).eps)
-_ROUNDS = 5
-_SKIP = 1e-10  # of a column's sum of squares: less is too inexact to divide by
+_PROBES = 4
 
-# Reads the rows again, and gives the moments of their blocks as changed by the function.
-Measure = Callable[[Callable[[Block], Block]], Moments]
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of some combinations E of Z's columns, from the rows: Z'WE, and E's triangle. Mergeable."""
+
+    products: Array
+    triangle: Array
+
+    @classmethod
+    def of(cls, block: Block, weights: Array | None, combinations: Array) -> "Measurement":
+        columns = block.times(combinations)
+        roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+        columns *= roots
+        products = block.transposed_times(columns if weights is None else columns * roots)
+        gram = cross(columns)
+        factor = _clear_factor(gram, gram.diagonal(), 1e-14)
+        return cls(products, factor if factor.diagonal().all() else triangle(columns))
+
+    def merge(self, other: "Measurement") -> "Measurement":
+        stacked = np.concatenate([self.triangle, other.triangle])
+        return Measurement(self.products + other.products, triangle(stacked))
+
+
+# One pass over the rows of Z less the moments' shift, for these combinations of its columns.
+Measure = Callable[[Array], Measurement]
 
 
 @dataclass(frozen=True)
@@ -35,16 +57,27 @@ class Root:
     weight: float
 
     @classmethod
-    def of(cls, moments: Moments, measure: Measure, tolerance: float, centred: bool) -> "Root":
-        """`tolerance` is the relative error allowed. Without `centred`, the center is zero."""
+    def of(
+        cls, moments: Moments, measure: Measure, tolerance: float, centred: bool, aliased: Array
+    ) -> "Root":
+        """`tolerance` is the relative error allowed. Without `centred`, the center is zero. A
+        column is dependent if less than the share `aliased` of its spread is its own."""
         spread = np.sqrt(np.maximum(moments.cross.diagonal(), 0))
-        mean = moments.mean
+        mean, length = moments.mean, moments.weight**0.5
         center = np.where(moments.shift == 0, 0, mean) if centred else np.zeros(len(mean))
-        matrix = _factor(moments, measure, tolerance)
-        length = moments.weight**0.5
-        matrix[0] = length * ((moments.shift - center) + moments.delta)
+        squares = spread**2 + moments.weight * moments.delta**2  # as they were summed
+        squares[0] = 0
+        matrix = _clear_factor(moments.cross, squares, tolerance)
+        matrix[0] = length * moments.delta
+        if (doubtful := (matrix.diagonal() == 0) & (squares > 0)).any():
+            matrix = _completed(matrix, doubtful, squares, measure, aliased * spread)
+        matrix[0] += length * (moments.shift - center)
         size = np.hypot(spread, length * mean)
         return cls(center, matrix, spread, size, moments.count, moments.weight)
+
+    @property
+    def mean(self) -> Array:
+        return self.center + self.matrix[0] / self.matrix[0, 0]
 
 
 def triangle(matrix: Array) -> Array:
@@ -57,74 +90,91 @@ def invert(upper: Array) -> Array:
     return lapack.dtrtri(upper)[0] if len(upper) else upper
 
 
-def _factor(moments: Moments, measure: Measure, tolerance: float) -> Array:
-    factor, residual, left, error = _examine(moments.cross)
-    if not (weak := error > tolerance * left).any():
-        return factor
-    # Each round appends columns to the block; `places` has the latest version of each column.
-    width, places = len(left), np.arange(len(left))
-    cross, mean, rounding = moments.cross, moments.delta, np.zeros(width)
-    transforms: list[Array] = []
-    stages: list[Array] = []
-    while weak.any() and len(stages) < _ROUNDS:
-        transform = np.eye(width)
-        transform[:, weak] = residual(weak)
-        rounding = np.maximum(rounding, EPSILON * np.sqrt(abs(cross.diagonal())) @ abs(transform))
-        stage = np.zeros((len(mean), np.count_nonzero(weak)))
-        stage[places] = transform[:, weak]
-        stage[0] = -mean @ stage
-        places[weak] = len(mean) + np.arange(stage.shape[1])
-        transforms.append(transform)
-        stages.append(stage)
-        again = measure(partial(_extended, moments.shift, tuple(stages)))
-        cross, mean = again.cross[np.ix_(places, places)], again.mean
-        factor, residual, left, error = _examine(cross)
-        weak = (error > tolerance * left) & (left + error > rounding**2)
-    for transform in reversed(transforms):
-        factor = solve_triangular(transform, factor.T, trans="T", unit_diagonal=True).T
-    return factor
-
-
-def _extended(shift: Array, stages: Sequence[Array], block: Block) -> Block:
-    block = block.centred(shift)
-    for stage in stages:
-        block = block.extended(block.times(stage))
-    return block
-
-
-def _examine(cross: Array) -> tuple[Array, Callable[[Array], Array], Array, Array]:
-    """The factor; the combinations that free columns of the earlier ones; the sum of squares
-    that each column then has left; and the rounding error in that sum."""
-    squares = np.maximum(cross.diagonal(), 0)
-    scale = np.sqrt(squares)
+def _clear_factor(gram: Array, squares: Array, tolerance: float) -> Array:
+    """A Cholesky factor with a row of zeros for each column that is not clear. Such a column
+    holds its projection on the clear ones before it."""
     empty = squares == 0
-    scale[empty] = 1
-    scaled = cross / scale / scale[:, None]
+    scale = np.sqrt(squares + empty)
+    scaled, least = gram / scale / scale[:, None], EPSILON / tolerance
     scaled[empty, empty] = 1
-    factor = _cholesky(scaled)
-    pivots = factor.diagonal().copy()
-    skipped = pivots == 0
-    factor[skipped, skipped] = 1
-    combinations = invert(factor) * factor.diagonal()
-    factor[skipped | empty] = 0
-    error = EPSILON * np.einsum("ij,ij->j", combinations, combinations) + _SKIP * skipped
+    while True:
+        factor = _cholesky(scaled, least)
+        unclear = np.flatnonzero(factor.diagonal() == 0)
+        factor[unclear, unclear] = 1
+        inverse = invert(factor)
+        factor[unclear, unclear] = inverse[:, unclear] = 0
+        # A pivot's relative error is about EPSILON times this sum.
+        inexact = ~(np.einsum("ij,ij->j", inverse, inverse) * least <= 1)
+        if not inexact.any():
+            factor[empty] = 0
+            return factor * scale
+        inexact[unclear] = True
+        scaled[inexact, inexact] = 0
 
-    def residual(columns: Array) -> Array:
-        return combinations[:, columns] / scale[:, None] * scale[columns]
 
-    return factor * scale, residual, pivots**2 * squares, error * squares
-
-
-def _cholesky(gram: Array) -> Array:
-    """In column order, with a row of zeros wherever next to nothing is left of a column."""
+def _cholesky(gram: Array, least: float) -> Array:
+    """In column order, passing over each column that has under `least` of its squares left."""
     factor, failed = lapack.dpotrf(gram)
-    if not failed and factor.diagonal().min() ** 2 > _SKIP:
+    if not failed and factor.diagonal().min() ** 2 > least:
         return factor
-    factor = np.zeros_like(gram)
-    if half := len(gram) // 2:
-        factor[:half, :half] = _cholesky(gram[:half, :half])
+    factor, half = np.zeros_like(gram), len(gram) // 2
+    if half and gram.diagonal().max() > least:
+        factor[:half, :half] = _cholesky(gram[:half, :half], least)
         kept = np.flatnonzero(factor.diagonal())
         side = solve_triangular(factor[np.ix_(kept, kept)], gram[kept, half:], trans="T")
         factor[kept, half:] = side
-        factor[half:, half:] = _cholesky(gram[half:, half:] - side.T @ side)
+        factor[half:, half:] = _cholesky(gram[half:, half:] - side.T @ side, least)
     return factor
+
+
+def _completed(
+    factor: Array, doubtful: Array, squares: Array, measure: Measure, negligible: Array
+) -> Array:
+    """The factor with its doubtful columns settled on the rows."""
+    clear = np.flatnonzero(factor.diagonal())
+    upper = factor[np.ix_(clear, clear)]
+
+    def residuals(columns: Array, slopes: Array) -> Array:
+        combinations = np.zeros((len(factor), len(columns)))
+        combinations[clear] = -slopes
+        combinations[columns, np.arange(len(columns))] = 1
+        return combinations
+
+    # A factor can bring thousands of dependent columns. A few random mixtures vouch for them
+    # all: a column that keeps more than it may would show in each.
+    left = squares - np.einsum("ij,ij->j", factor, factor)
+    dependent = np.flatnonzero((doubtful & (left <= 1e-11 * squares))[:-1])
+    multiples = solve_triangular(upper, factor[np.ix_(clear, dependent)])
+    if len(dependent):
+        allowed = np.maximum(negligible, EPSILON * np.sqrt(squares))[dependent, None]
+        mixtures = np.random.default_rng(0).normal(size=(len(dependent), _PROBES)) / allowed
+        if np.linalg.norm(measure(residuals(dependent, multiples) @ mixtures).triangle) > 0.03:
+            dependent, multiples = dependent[:0], multiples[:, :0]
+    if not len(columns := np.setdiff1d(np.flatnonzero(doubtful), dependent)):
+        return factor
+
+    # The slopes from the cross-products are corrected by what the rows show. Unless that
+    # correction was too small to matter, the residuals are then measured again.
+    slopes = solve_triangular(upper, factor[np.ix_(clear, columns)])
+    for _ in range(2):
+        found = measure(residuals(columns, slopes))
+        missed = solve_triangular(upper, found.products[clear], trans="T")
+        slopes += solve_triangular(upper, missed)
+        if _is_negligible(missed, found.triangle):
+            break
+    factor[np.ix_(clear, columns)] = upper @ slopes
+    factor[np.ix_(columns[: len(found.triangle)], columns)] = found.triangle
+    if columns[0] < clear[-1]:
+        both = np.ix_(*[np.union1d(clear, columns)] * 2)
+        factor[both] = triangle(factor[both])
+        factor[:, dependent] = factor[:, clear] @ multiples
+    return factor
+
+
+def _is_negligible(missed: Array, upper: Array) -> bool:
+    """Whether every combination of the residuals is at right angles to the clear columns, so
+    nearly that its length is right to the last digits."""
+    if upper.shape[0] < upper.shape[1] or not upper.diagonal().all():
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.linalg.norm(missed @ invert(upper)) < 3e-8)

@@ -1,17 +1,15 @@
 """From rows to their least-squares solution: the one way, in memory, streamed or on a cluster."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
-from betahat.numerics.block import Array, Block
+from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 from betahat.numerics.refine import needs_refining, refine
-from betahat.numerics.root import Root
+from betahat.numerics.root import Measurement, Root
 from betahat.numerics.solution import Solution, solve
 
 MOST_COEFFICIENTS = 10_000
@@ -48,12 +46,17 @@ def solve_moments(rows: Rows, moments: Moments) -> Solution:
     spreads = np.sqrt(abs(moments.cross.diagonal()) / moments.weight)
     require_ordinary_sizes(design, abs(moments.shift) + spreads)
 
-    def measure(change: Callable[[Block], Block]) -> Moments:
-        return rows.fold(lambda c: Moments.of(change(c.block), c.weights), Moments.merge)
+    shift, rounding = moments.shift, rows.rounding()
+
+    def measure(combinations: Array) -> Measurement:
+        return rows.fold(
+            lambda chunk: Measurement.of(chunk.block.centred(shift), chunk.weights, combinations),
+            Measurement.merge,
+        )
 
     small = moments.count * len(moments.shift) <= _SMALL
-    root = Root.of(moments, measure, 1e-13 if small else 1e-11, design.intercept)
-    solution = solve(root, np.arange(design.columns.start, len(design.names)), rows.rounding())
+    root = Root.of(moments, measure, 1e-13 if small else 1e-11, design.intercept, rounding.share)
+    solution = solve(root, np.arange(design.columns.start, len(design.names)), rounding)
     if small and rows.in_memory and needs_refining(solution):
         chunk = rows.whole()
         return refine(solution, chunk.block.to_dense(), chunk.weights)
