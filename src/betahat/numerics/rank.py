@@ -39,7 +39,7 @@ def triangulate(root: Root, columns: Array, rounding: Rounding) -> tuple[Array, 
     if count and columns[-1] != count - 1:
         work = triangle(work)
     # A column that the root knows to be dependent has a row of zeros.
-    chosen = work[:count].any(axis=1)
+    chosen = np.asarray(work[:count].any(axis=1))
     if chosen.all():
         upper = work[:count, :count]
     else:
