@@ -1,7 +1,8 @@
 """The constants that functions such as `scale` and `poly` take from the data."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,18 +10,18 @@ from betahat.data.kinds import as_kind
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design
-from betahat.formula.functions import (
-    arguments,
-    evaluate,
-    width,
-)
+from betahat.formula.functions.entry import Call, Constants, Seen, are_numbers
+from betahat.formula.functions.evaluation import calls, evaluate, is_learned, shapes, with_constants
+from betahat.formula.functions.interim import for_readers
 from betahat.formula.syntax import Node
 from betahat.numerics.bases import Recurrence
 from betahat.numerics.block import Array
+from betahat.numerics.order_statistics import exact_quantiles
 from betahat.numerics.parallel import merge_present
 from betahat.numerics.sampling import SAMPLE_ROWS, Sample, quantiles
 
 _BATCH_ROWS = 2**17
+MOST_HELD = 10 * SAMPLE_ROWS  # values of a stream; past that, quantiles take a second pass
 
 
 def summarise_values(
@@ -41,85 +42,99 @@ def summarise_values(
             rows = rows[weighty]
             columns = {name: column[rows - batch.start] for name, column in columns.items()}
         with np.errstate(all="ignore"):
-            values = (evaluate(node, columns, design.constants) for node in nodes)
+            values = (evaluate(node, columns, design.constants, design.kinds) for node in nodes)
             return [summarise(j, value, rows) for j, value in enumerate(values)]
 
     def both(a: list[Any], b: list[Any]) -> list[Any]:
-        pairs = enumerate(zip(a, b))
-        return [merge_present(x, y, lambda x, y, j=j: merge(j, x, y)) for j, (x, y) in pairs]  # type: ignore[misc]
+        return [merge_present(x, y, partial(merge, j)) for j, (x, y) in enumerate(zip(a, b))]
 
     return source.select(list(names)).fold(summaries, both, _BATCH_ROWS) or [None] * len(nodes)
 
 
-def learn_constants(
-    calls: Sequence[Node], design: Design, source: Source, notes: list[str]
-) -> dict[str, Array]:
-    inner = [arguments(call)[0][0] for call in calls]
-    limit = SAMPLE_ROWS * 10 if source.height is None else None
+class _Summary(NamedTuple):
+    low: float
+    high: float
+    moments: Recurrence
+    sample: Sample | None
 
-    def summarise(j: int, values: Array, rows: Array) -> Any:
+
+def learn_constants(
+    nodes: Sequence[Node], design: Design, source: Source, notes: object = None
+) -> dict[str, Any]:
+    """By each call's label. The design must have the constants of the calls inside these."""
+    wanted = [with_constants(calls(node)[0], design.constants) for node in nodes]
+    operands = [call.operands[0] for call in wanted]
+    learnings = [call.function.learning for call in wanted if call.function.learning]
+    degrees = [learning.degree(call) for learning, call in zip(learnings, wanted)]
+    sampled = [learning.needs_quantiles for learning in learnings]
+    limit = MOST_HELD if source.height is None else None
+
+    def summarise(j: int, values: Array, rows: Array) -> _Summary | None:
         if not (finite := np.isfinite(values)).all():
             if len(infinite := rows[np.isinf(values)]):
-                raise BetahatError(f"{inner[j].label} is infinite in {row_name(infinite[0])}.")
+                raise BetahatError(f"{operands[j].label} is infinite in {row_name(infinite[0])}.")
             values, rows = values[finite], rows[finite]
         if not len(values):
             return None
-        if calls[j].text == "ns":
-            return Sample.of(rows, values, limit), values.min(), values.max()
-        return Recurrence.of(values, width(calls[j]))
+        sample = Sample.of(rows, values, limit) if sampled[j] else None
+        moments = Recurrence.of(values, degrees[j])
+        return _Summary(float(values.min()), float(values.max()), moments, sample)
 
-    def merge(j: int, a: Any, b: Any) -> Any:
-        if calls[j].text == "ns":
-            return a[0].merge(b[0]), min(a[1], b[1]), max(a[2], b[2])
-        return a.merge(b, width(calls[j]))
+    def merge(j: int, a: _Summary, b: _Summary) -> _Summary:
+        moments = a.moments.merge(b.moments, degrees[j])
+        sample = merge_present(a.sample, b.sample, Sample.merge)
+        return _Summary(min(a.low, b.low), max(a.high, b.high), moments, sample)
 
     learned = {}
-    for call, summary in zip(calls, summarise_values(inner, design, source, summarise, merge)):
-        if summary is None:
-            raise BetahatError(f"{call.label} has no values to work from.")
-        if call.text == "ns":
-            learned[call.label] = _knots(call, *summary)
-            if not summary[0].complete:
-                notes.append(f"The knots of {call.label} are approximate quantiles, of a sample.")
-        else:
-            learned[call.label] = _from_recurrence(call, summary)
+    summaries = summarise_values(operands, design, source, summarise, merge)
+    for call, learning, found in zip(wanted, learnings, summaries):
+        if found is None:
+            raise BetahatError(f"{call.node.label} has no values to work from.")
+        find = partial(_quantiles, call, design, source, found.sample)
+        constants = learning.learn(call, Seen(found.low, found.high, found.moments, find))
+        learned[call.node.label] = for_readers(call.node.text, constants)
     return learned
 
 
-def _from_recurrence(call: Node, found: Recurrence) -> Array:
-    count, mean = round(found.count), found.origin + found.a[0]
-    if call.text == "mean":
-        return np.array([mean])
-    if call.text == "poly":
-        if len(found.b) < width(call):
-            raise BetahatError(
-                f"{call.label} needs more than {width(call)} distinct values, "
-                f"and has {len(found.a)}."
-            )
-        return found.constants()
-    options = {"center": True, "scale": True} | arguments(call)[1]
-    center = mean if options["center"] is True else float(options["center"])
-    squares = np.sum(found.b**2) + (mean - center) ** 2
-    sd = (squares * count / max(count - 1, 1)) ** 0.5
-    if call.text == "sd":
-        return np.array([sd])
-    if options["scale"] is True and sd == 0:
-        raise BetahatError(f"{call.label} cannot be computed: its values are all the same.")
-    return np.array([center, sd if options["scale"] is True else options["scale"] or 1])
+def _quantiles(
+    call: Call,
+    design: Design,
+    source: Source,
+    sample: Sample,
+    levels: list[float],
+    low: float = -np.inf,
+    high: float = np.inf,
+) -> list[float]:
+    """Exact, for increasing levels, of the operand's values from `low` to `high`."""
+
+    def inside(values: Array) -> Array:
+        return values[(low <= values) & (values <= high)]
+
+    def fold(summarise: Callable[[Array], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        return summarise_values(
+            call.operands[:1],
+            design,
+            source,
+            lambda j, values, rows: summarise(inside(values)),
+            lambda j, a, b: merge(a, b),
+        )[0]
+
+    if not len(values := inside(sample.values())):
+        raise BetahatError(f"{call.node.label} has no values from {low:g} to {high:g}.")
+    return quantiles(values, levels) if sample.complete else exact_quantiles(values, levels, fold)
 
 
-def _knots(call: Node, sample: Sample, low: float, high: float) -> Array:
-    options, values = arguments(call)[1], sample.values()
-    low, high = sorted(options.get("Boundary.knots", (low, high)))
-    values = values[(low <= values) & (values <= high)]
-    if "knots" in options or not len(values):
-        inner = sorted(np.ravel(options.get("knots", low)))
-    else:
-        inner = quantiles(values, [j / width(call) for j in range(1, width(call))])
-    knots = np.array([low, *inner, high])
-    if not (low < knots[1] and knots[-2] < high):
-        raise BetahatError(
-            f"The knots of {call.label} must lie inside its range, but are {listing(knots)}. "
-            "Use a smaller df, or give knots = c(...)."
-        )
-    return knots
+def validate_constants(variables: Iterable[Node], constants: Constants) -> None:
+    """Refuse constants, such as a saved model's, that are not those which these variables need."""
+    needed = {n.label: calls(n)[0] for top in variables for n in top.walk() if is_learned(n)}
+    for label, call in needed.items():
+        given, wanted, learning = constants.get(label), shapes(call), call.function.learning
+        if not isinstance(given, dict) or {*given} != {*wanted}:
+            raise BetahatError(f"The constants of {label} must be {listing(wanted)}.")
+        for name, shape in wanted.items():
+            value = given[name]
+            if not (are_numbers(value) and np.shape(value) == shape and np.isfinite(value).all()):
+                what = f"a list of {shape[0]} finite numbers" if shape else "a finite number"
+                raise BetahatError(f"The constant '{name}' of {label} must be {what}.")
+        if learning and not learning.valid(**given):
+            raise BetahatError(f"The constants of {label} are not ones that it could have learned.")

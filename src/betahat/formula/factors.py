@@ -1,26 +1,25 @@
 """Finding each factor's levels in the data."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from betahat.data.kinds import LOGICAL, NUMBER, TEXT, is_string, parsed
+from betahat.data.kinds import NUMBER, TEXT, is_string, parsed
 from betahat.data.sources.frames import Column, loosely
 from betahat.data.sources.source import Source
-from betahat.errors import BetahatError, listing
+from betahat.errors import BetahatError
 from betahat.formula.constants import summarise_values
 from betahat.formula.design import Design
-from betahat.formula.functions import (
-    FACTOR_CALLS,
-    arguments,
-    check,
-)
-from betahat.formula.levels import Levels, distinct, in_order, look_alike
+from betahat.formula.functions.evaluation import calls, check, unwrapped
+from betahat.formula.levels import MOST_LEVELS, Levels, as_typed, distinct, in_order, look_alike
 from betahat.formula.syntax import Node
 
-MOST_LEVELS = 10_000
+
+class _Found(NamedTuple):
+    values: set[Any]
+    rows: int
+    own_order: list[str]
 
 
 def learn_levels(
@@ -30,24 +29,26 @@ def learn_levels(
     head: Mapping[str, Column],
     notes: list[str],
 ) -> dict[str, Levels]:
-    def limited(j: int, values: set[Any], rows: int) -> tuple[set[Any], int]:
-        if len(values) > MOST_LEVELS:
-            raise BetahatError(
-                f"{factors[j].label} has more than {MOST_LEVELS:,} levels, the limit for a "
-                f"factor. If it names the rows, leave it out, as in 'y ~ . - {factors[j].label}'."
-            )
-        return values, rows
+    """In one pass, by each factor's label."""
+    owners = {part.label: (part, node) for node in factors for part in _parts(node)}
+    parts = [part for part, _ in owners.values()]
 
-    found = summarise_values(
-        factors,
+    def limited(j: int, found: _Found) -> _Found:
+        if len(found.values) > MOST_LEVELS:
+            raise _too_many(owners[parts[j].label][1], design)
+        return found
+
+    summaries = summarise_values(
+        parts,
         design,
         source,
-        lambda j, values, rows: limited(j, distinct(values), len(rows)),
-        lambda j, a, b: limited(j, a[0] | b[0], a[1] + b[1]),
+        lambda j, x, rows: limited(j, _Found(distinct(x), len(rows), _own_order(x))),
+        lambda j, a, b: limited(j, _Found(a.values | b.values, a.rows + b.rows, a.own_order)),
     )
+    found = dict(zip(owners, summaries))
     levels = {}
-    for node, summary in zip(factors, found):
-        values, rows = summary or ((), 0)
+    for node in factors:
+        values, rows, _ = found[unwrapped(node).label] or ((), 0, [])
         if not values:
             raise BetahatError(f"{node.label} has no values: it is missing in every row.")
         if len(values) == rows > 10:
@@ -60,7 +61,7 @@ def learn_levels(
             notes.append(message)
         if any(not isinstance(value, str) and abs(value) >= 2**53 for value in values):
             raise BetahatError(f"{node.label} has numbers too long to tell apart. Make them text.")
-        levels[node.label] = _arranged(node, values, design.kinds, head)
+        levels[node.label] = _arranged(node, found, design.kinds, head)
         if levels[node.label].kind == TEXT:
             plain = node.kind == "name" and is_string(head[node.text])
             _vet_labels(node, levels[node.label].values, plain, notes)
@@ -72,33 +73,41 @@ def learn_levels(
     return levels
 
 
+def _parts(node: Node) -> list[Node]:
+    """The expressions whose values decide a factor's levels and their order."""
+    node = unwrapped(node)
+    operands = (
+        operand for call in calls(node) if call.function.levels for operand in call.operands
+    )
+    return [node, *(part for operand in operands for part in _parts(operand))]
+
+
+def _own_order(column: Column) -> list[str]:
+    return column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else []
+
+
+def _too_many(factor: Node, design: Design) -> BetahatError:
+    y = design.response or "y"
+    return BetahatError(
+        f"{factor.label} has more than {MOST_LEVELS:,} levels, the limit for a factor. To allow "
+        f"for its groups with no coefficient for each, absorb it, as in '{y} ~ x | "
+        f"{unwrapped(factor).label}'. If it names the rows, leave it out, as in '{y} ~ . - "
+        f"{factor.label}'."
+    )
+
+
 def _arranged(
-    node: Node, values: set[Any], kinds: Mapping[str, str], head: Mapping[str, Column]
+    node: Node, found: Mapping[str, _Found], kinds: Mapping[str, str], head: Mapping[str, Column]
 ) -> Levels:
-    if node.kind == "group" or (node.kind == "call" and node.text in (*FACTOR_CALLS, "I")):
-        (inner, *_), options = arguments(node) if node.kind == "call" else (node.args, {})
-        levels = _arranged(inner, values, kinds, head)
-        first = np.ravel(options.get("ref", options.get("levels", []))).tolist()
-        named = dict(zip(levels.names, levels.values))
-        wanted = [v if isinstance(v, str) else Levels(_kind_of(v), ()).name(v) for v in first]
-        if type(ref := options.get("ref")) is float and ref in range(1, len(named) + 1):
-            wanted = [levels.names[int(ref) - 1]]  # as in R, a number is a position
-        if "ref" in options and wanted[0] not in named:
-            raise BetahatError(
-                f"{node.label}: '{wanted[0]}' is not a level. There are {listing(named, 12)}."
-            )
-        if "levels" in options and (others := [name for name in named if name not in wanted]):
-            raise BetahatError(f"{node.label} must list every level, and lacks {listing(others)}.")
-        order = dict.fromkeys([*(name for name in wanted if name in named), *named])
-        return Levels(levels.kind, tuple(named[name] for name in order))
-    kind = check(node, kinds)
-    dtype = head[node.text].dtype if node.kind == "name" else None
-    own_order = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else ()
+    values, _, own_order = found[unwrapped(node).label]
+    for call in calls(node):
+        if call.function.levels:
+            operands = [_arranged(operand, found, kinds, head) for operand in call.operands]
+            return call.function.levels(call, values, *operands)
+    if (kind := check(node, kinds)) == NUMBER:
+        values = {as_typed(value) for value in values}
+    own_order = _own_order(head[node.text]) if node.kind == "name" else own_order
     return Levels(kind, tuple(in_order(values, kind, own_order)))
-
-
-def _kind_of(value: float) -> str:
-    return LOGICAL if isinstance(value, bool) else NUMBER
 
 
 def _hold_values(name: str, texts: set[str]) -> bool:

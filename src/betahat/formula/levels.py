@@ -1,8 +1,9 @@
 """A factor's levels: their order, their names, and the code of each row."""
 
+import math
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from betahat.data.sources.frames import Column, loosely
 from betahat.numerics.block import Array
 
 MISSING, UNSEEN = -1, -2
+MOST_LEVELS = 10_000
 _TABLE_SIZE = 100_000  # whole numbers that span less are looked up, not searched for
 _SIGNS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$£€"  # in the order of Unicode's collation
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
@@ -21,19 +23,36 @@ _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ
 
 @dataclass(frozen=True)
 class Levels:
-    """`values` are strings where `kind` is text, and numbers otherwise."""
+    """`values` are strings where `kind` is text, and numbers otherwise. `labels` is empty, or
+    has a name for each value, in place of its own spelling."""
 
     kind: str
     values: tuple[Any, ...]
+    labels: tuple[str, ...] = field(default=(), metadata={"saved": False})
 
     def __len__(self) -> int:
         return len(self.values)
 
     @cached_property
     def names(self) -> list[str]:
-        return [self.name(value) for value in self.values]
+        return list(self.labels or map(self.spelling, self.values))
+
+    def take(self, places: Sequence[int]) -> "Levels":
+        """The levels at these places, in this order."""
+        labels = tuple(self.labels[place] for place in places) if self.labels else ()
+        return Levels(self.kind, tuple(self.values[place] for place in places), labels)
+
+    def starting_with(self, names: Sequence[str]) -> "Levels":
+        """Those with these names first, and then the others."""
+        rank = {name: j for j, name in enumerate(names)}
+        return self.take(sorted(range(len(self)), key=lambda j: rank.get(self.names[j], len(rank))))
 
     def name(self, value: Any) -> str:
+        if self.labels and value in self.values:
+            return self.labels[self.values.index(value)]
+        return self.spelling(value)
+
+    def spelling(self, value: Any) -> str:
         if self.kind == TEXT:
             return value
         if self.kind == LOGICAL:
@@ -57,9 +76,10 @@ class Levels:
             order = values.argsort()
             codes = order[np.searchsorted(values[order][1:] / 2 + values[order][:-1] / 2, column)]
         other = np.flatnonzero(values[codes] != column)
-        # As in R, numbers that agree to 15 digits are one level.
-        close = abs(values[codes[other]] - column[other]) <= 1e-14 * abs(column[other])
-        other = other[~close | (np.rint(column[other]) == column[other])]
+        # As in R, numbers that agree to 15 digits are one level. So is a level's Float32.
+        nearest, x = values[codes[other]], column[other]
+        close = (abs(nearest - x) <= 1e-14 * abs(x)) | (nearest.astype(np.float32) == x)
+        other = other[~close | (np.rint(x) == x)]
         codes[other] = np.where(np.isnan(column[other]), MISSING, UNSEEN)
         return codes
 
@@ -76,6 +96,37 @@ class Levels:
         blank = column.gather(other).cast(pl.String).str.strip_chars().fill_null("") == ""
         codes[other[blank.to_numpy()]] = MISSING
         return codes
+
+
+def coded(places: Array, names: Sequence[str]) -> pl.Series:
+    """Text that has the order of `names`, from each row's place among them, or NaN."""
+    codes = pl.Series(places, nan_to_null=True).cast(pl.UInt32)
+    return pl.Series(names, dtype=pl.Enum(names)).gather(codes)
+
+
+def spelt(column: Column, kind: str) -> pl.Series:
+    """Each row as the name that its level would have."""
+    if isinstance(column, pl.Series):
+        return column.cast(pl.String)
+    values, places = np.unique(column, return_inverse=True)
+    spelling = Levels(kind, ()).spelling
+    names = [spelling(as_typed(v)) if math.isfinite(v) else None for v in values.tolist()]
+    return pl.Series(names, dtype=pl.String).gather(places)
+
+
+def as_typed(value: float) -> float:
+    """A short decimal that was stored as Float32, such as 0.10000000149, as the 0.1 that it was.
+    Any other number as it is."""
+    short = float(f"{value:.6g}")
+    return short if value % 1 and float(np.float32(short)) == value else value
+
+
+def widened(x: Any, constants: Iterable[Any]) -> Any:
+    """`as_typed`, for those values that it would make one of the constants."""
+    for constant in constants:
+        if abs(constant) < 1e6 and constant != (single := float(np.float32(constant))):
+            x = np.where(x == single, constant, x) if as_typed(single) == constant else x
+    return x
 
 
 def distinct(column: Column) -> set[Any]:

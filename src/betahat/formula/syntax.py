@@ -5,17 +5,17 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, MissingColumn
 
 MOST_CHARACTERS = 200_000
 DEEPEST = 50
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
-    |(?P<word>(?:[\w.]|[^\x00-\x7f\s“”‘’−–×÷²³])+)
+    |(?P<word>(?:(?:base|stats|splines)::)?(?:[\w.]|[^\x00-\x7f\s“”‘’−–×÷²³])+)
     |(?P<quoted>`(?:[^`\\]|\\.)*`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<sign>\*\*|[<>=!]=|%in%|%/?%|\S))""",
+    |(?P<sign>\*\*|[<>=!]=|&&|\|\||%in%|%/?%|\S))""",
     re.VERBOSE | re.DOTALL,
 )
 _POWERS = {
@@ -30,21 +30,35 @@ _TIGHT = {"/", "^", ":", "%%", "%/%"}  # R prints no spaces around these
 _PLAIN_NAME = re.compile(
     r"(?!\.[0-9]|\.$|(TRUE|FALSE|NA|NULL|Inf|NaN|if|in|for)$)(\.|[^\W\d_])[\w.]*"
 )
-_LOGICALS = {"TRUE": 1.0, "FALSE": 0.0}
+# Words that are constants, as a node's kind and text. A column may take the name of a spare one.
+_TRUE, _FALSE = ("logical", "TRUE"), ("logical", "FALSE")
+_RESERVED = {
+    "TRUE": _TRUE,
+    "FALSE": _FALSE,
+    "NA": ("logical", "NA"),
+    "Inf": ("number", "inf"),
+    ".": ("dot", "."),
+}
+_SPARE = {"T": _TRUE, "True": _TRUE, "F": _FALSE, "False": _FALSE, "pi": ("number", repr(math.pi))}
+_FLAGS = ("raw", "center", "scale", "na.rm", "right", "include.lowest", "labels", "drop")
+_OTHER_SIGNS = {"=": "==", "&&": "&", "and": "&", "AND": "&", "||": "|", "or": "|", "OR": "|"}
 
 
 class Mistake(BetahatError):
     """An error at a place in the text, which `shown` points at."""
 
-    def __init__(self, message: str, at: int = 0) -> None:
+    def __init__(self, message: str, at: int = 0, cause: BetahatError | None = None) -> None:
         super().__init__(message)
-        self.at = at
+        self.at, self.cause = at, cause
 
     def shown(self, text: str) -> BetahatError:
         start = max(0, self.at - 60)
         line = re.sub(r"\s", " ", text[start : self.at + 30])
         pointer = " " * (self.at - start) + "^"
-        return BetahatError(f"{self} (at character {self.at + 1})\n  {line}\n  {pointer}")
+        message = f"{self} (at character {self.at + 1})\n  {line}\n  {pointer}"
+        if isinstance(self.cause, MissingColumn):
+            return MissingColumn(message, self.cause.name, self.cause.nearest)
+        return BetahatError(message)
 
 
 @dataclass(slots=True, eq=False)
@@ -104,8 +118,8 @@ def parse(text: str, spell: Callable[[str], str]) -> Node:
     node = parser.expression(0, 0)
     if parser.tokens[-1][0] != "end":
         raise parser.unexpected("an operator such as +")
-    for name, at in parser.unknown[:1]:
-        raise Mistake(name, at)
+    if parser.unknown:
+        raise parser.unknown
     return node
 
 
@@ -117,7 +131,7 @@ class _Parser:
         tokens = [(kind, "^" if m[kind] == "**" else m[kind], m.start(kind)) for kind, m in found]
         self.tokens = [("end", "", len(text)), *reversed(tokens)]
         self.spell = spell
-        self.unknown: list[tuple[str, int]] = []  # a fault of grammar is reported before these
+        self.unknown: Mistake | None = None  # reported after a fault of grammar
 
     def accept(self, sign: str) -> bool:
         return self.tokens[-1][1] == sign and bool(self.tokens.pop())
@@ -130,9 +144,12 @@ class _Parser:
         kind, text, at = self.tokens[-1]
         if text in ("`", '"', "'"):
             return Mistake(f"This {text} is never closed.", at)
-        found = "the end" if kind == "end" else f"'{text[:40]}'"
-        hint = " Put a name with spaces or signs in backticks, as in `sale price`."
-        return Mistake(f"Expected {wanted}, but found {found}.{hint * (kind != 'end')}", at)
+        if kind == "end":
+            return Mistake(f"Expected {wanted}, but found the end.", at)
+        hint = "Put a name with spaces or signs in backticks, as in `sale price`."
+        if text in _OTHER_SIGNS:
+            hint = f"In a condition, write {_OTHER_SIGNS[text]}. {hint}"
+        return Mistake(f"Expected {wanted}, but found '{text[:40]}'. {hint}", at)
 
     def expression(self, weakest: int, depth: int) -> Node:
         if depth > DEEPEST:
@@ -170,14 +187,14 @@ class _Parser:
                 return Node(kind, _quoted(text, '"'), text, at)
         elif self.accept("("):
             return self.call(text, at, depth)
-        elif text in _LOGICALS or text == ".":
-            return Node("dot" if text == "." else "logical", text, text, at)
+        elif text in _RESERVED:
+            return _constant(text, at)
         try:
             return name_node(self.spell(text), at)
         except BetahatError as error:
-            if text == "pi":
-                return Node("number", text, repr(math.pi), at)
-            self.unknown.append((str(error), at))
+            if kind == "word" and text in _SPARE:
+                return _constant(text, at)
+            self.unknown = Mistake(str(error), at, error)
             self.spell = lambda name: name
             return name_node(text, at)
 
@@ -192,10 +209,16 @@ class _Parser:
             if named:
                 self.tokens.pop()
             _, word, place = self.tokens[-1]
-            if keywords[-1] in ("raw", "center", "scale") and word in ("T", "F", "True", "False"):
+            if keywords[-1] in _FLAGS and word in ("T", "F", "True", "False"):
                 self.tokens.pop()
-                args.append(Node("logical", word, "TRUE" if word[0] == "T" else "FALSE", place))
+                args.append(_constant(word, place))
             else:
                 args.append(self.expression(1, depth + 1))
         inside = ", ".join(f"{k} = {a.label}" if k else a.label for k, a in zip(keywords, args))
-        return Node("call", f"{function}({inside})", function, at, tuple(args), tuple(keywords))
+        name = function.rpartition("::")[2]
+        return Node("call", f"{function}({inside})", name, at, tuple(args), tuple(keywords))
+
+
+def _constant(word: str, at: int) -> Node:
+    kind, text = (_RESERVED | _SPARE)[word]
+    return Node(kind, word, text, at)

@@ -1,12 +1,11 @@
 """The algebra of a formula: which terms `+ - : * / ^ %in% .` stand for."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from betahat.data.sources.frames import Names
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, MissingColumn
 from betahat.formula.syntax import Mistake, Node, name_node, parse
 
 MOST_TERMS = 500_000  # formed along the way, repeats included
@@ -31,19 +30,16 @@ class Outline:
 @lru_cache(maxsize=32)
 def outline(formula: str, names: tuple[str, ...]) -> Outline:
     """Expand a formula over a table that has these column names."""
-    finder = Names(names)
-    spellings: dict[str, str] = {}
     try:
-        tree = parse(formula, lambda name: spellings.setdefault(finder.find(name), name))
+        tree, own = parse_with_columns(formula, names)
         if tree.text != "~" or tree.kind not in ("chain", "prefix") or len(tree.args) > 2:
             raise Mistake("A formula has one '~', as in 'price ~ size + age'.", tree.at)
         response = tree.args[0] if tree.kind == "chain" else None
         taken = response.names() if response else []
-        own = {spellings.get(name, name): name for name in names}
         expander = _Expander([name for name in own if name not in taken])
         expanded = expander.expand(tree.args[-1])
     except Mistake as mistake:
-        raise _with_backticks(mistake, formula, names).shown(formula) from None
+        raise with_backticks(mistake, formula, names).shown(formula) from None
     nodes, labels = expander.nodes, list(expander.numbers)
     terms = [tuple([labels[v] for v in sorted(term)]) for term in sorted(expanded, key=len)]
     notes = []
@@ -65,15 +61,33 @@ def outline(formula: str, names: tuple[str, ...]) -> Outline:
     )
 
 
-def _with_backticks(mistake: Mistake, formula: str, names: Iterable[str]) -> Mistake:
+def parse_with_columns(text: str, names: Sequence[str]) -> tuple[Node, dict[str, str]]:
+    """The tree, and for every column the text's name for it, to the table's."""
+    finder = Names(names)
+    spellings: dict[str, str] = {}
+    tree = parse(text, lambda name: spellings.setdefault(finder.find(name), name))
+    own = {spellings.get(name, name): name for name in names}
+    # A name finds its column in any letter case, so the T that means TRUE would find a time t.
+    if doubtful := {word for word in "TF" if own.get(word, word) != word}:
+        for node in tree.walk():
+            if node.text in ("ifelse", "c", "==", "!="):
+                for arg in (arg for arg in node.args if arg.label in doubtful):
+                    truth, column = "TRUE" if arg.text == "T" else "FALSE", own[arg.text]
+                    raise Mistake(f"Write {truth}, or {column} for that column.", arg.at)
+    return tree, own
+
+
+def with_backticks(
+    mistake: Mistake, formula: str, names: Iterable[str], noun: str = "column"
+) -> Mistake:
     """The likelier cause, where the mistake lies in a column's name that has signs or spaces."""
     for name in names:
         at = formula.find(name, max(0, mistake.at - len(name)), mistake.at + len(name))
         if at >= 0 and f"`{name}`" not in formula and (label := name_node(name).label) != name:
-            return Mistake(f"Put this column's name in backticks: {label}.", at)
-    if (offered := re.search("Did you mean '(.*)'", str(mistake))) and offered[1] in names:
-        label = name_node(offered[1]).label
-        return Mistake(str(mistake).replace(f"'{offered[1]}'?", f"'{label}'?"), mistake.at)
+            return Mistake(f"Put this {noun}'s name in backticks: {label}.", at)
+    if isinstance(cause := mistake.cause, MissingColumn) and cause.nearest:
+        offer = f"Did you mean '{name_node(cause.nearest).label}'?"
+        return Mistake(f"There is no {noun} '{cause.name}'. {offer}", mistake.at, cause)
     return mistake
 
 
@@ -92,6 +106,8 @@ class _Expander:
                 raise Mistake("Only 0 and 1 may stand alone. Put arithmetic inside I().", node.at)
             self.intercept = (node.label == "1") == adding
             return {}
+        if node.kind == "logical":
+            raise Mistake(f"{node.label} is a constant, and no column of the data.", node.at)
         if node.kind == "dot":
             self.spend(len(self.others))
             return {self.variable(name_node(name, node.at)): None for name in self.others}

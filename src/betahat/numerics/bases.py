@@ -1,5 +1,6 @@
-"""Orthogonal polynomials and natural splines: learning their constants, and evaluating them."""
+"""Orthogonal polynomials and splines: learning their constants, and evaluating them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +34,15 @@ class Recurrence:
             weights.append(side.count * vectors[0] ** 2)
         return _lanczos(self.origin, np.concatenate(points), np.concatenate(weights), degree)
 
-    def constants(self) -> Array:
-        return np.concatenate([[round(self.count), self.origin], self.a[:-1], self.b])
+    @property
+    def mean(self) -> float:
+        return self.origin + float(self.a[0])
+
+    def variance(self, center: float) -> float:
+        """The sum of squares about `center`, over one less than the count."""
+        count = round(self.count)
+        squares = np.sum(self.b[:1] ** 2) + (self.mean - center) ** 2
+        return float(squares * count / max(count - 1, 1))
 
 
 def _lanczos(origin: float, points: Array, weights: Array, degree: int) -> Recurrence:
@@ -57,24 +65,41 @@ def _lanczos(origin: float, points: Array, weights: Array, degree: int) -> Recur
     return Recurrence(count, origin, np.array(a), np.array(b))
 
 
-def polynomials(x: Array, constants: Array) -> Array:
+def polynomials(
+    x: Array,
+    count: float,
+    center: float,
+    alpha: Sequence[float],
+    beta: Sequence[float],
+    slopes: bool = False,
+) -> Array:
     """Columns of degree 1 and up, each of length 1 over the values they were learned from."""
-    (count, origin), (a, b) = constants[:2], constants[2:].reshape(2, -1)
-    x = x - origin
-    columns = np.empty((len(a) + 1, len(x)), x.dtype)
+    if slopes:  # a step in the imaginary direction has no rounding error
+        step = 1e-20 * beta[-1]
+        return polynomials(x + 1j * step, count, center, alpha, beta).imag / step
+    x = x - center
+    columns = np.empty((len(alpha) + 1, len(x)), x.dtype)
     columns[0] = count**-0.5
-    for j in range(len(a)):
-        earlier = b[j - 1] * columns[j - 1] if j else 0
-        columns[j + 1] = ((x - a[j]) * columns[j] - earlier) / b[j]
+    for j in range(len(alpha)):
+        earlier = beta[j - 1] * columns[j - 1] if j else 0
+        columns[j + 1] = ((x - alpha[j]) * columns[j] - earlier) / beta[j]
     return columns[1:].T
 
 
-def natural_spline(x: Array, knots: Array, slopes: bool = False) -> Array:
+def b_spline(x: Array, knots: Sequence[float], degree: int, slopes: bool = False) -> Array:
+    """The B-splines but the first. Beyond the outer knots, the outer pieces go on."""
+    from scipy.interpolate import BSpline
+
+    padded = np.pad(knots, degree, mode="edge")
+    splines = np.eye(len(knots) + degree - 1)[:, 1:].copy()
+    return BSpline.construct_fast(padded, splines, degree)(x, nu=int(slopes))
+
+
+def natural_spline(x: Array, knots: Sequence[float], slopes: bool = False) -> Array:
     """Cubic between the knots and straight beyond the outer two; zero at the first."""
     from scipy.interpolate import BSpline
 
-    ends = knots[[0, -1]]
-    padded = np.concatenate([[ends[0]] * 3, knots, [ends[1]] * 3])
+    ends, padded = (knots[0], knots[-1]), np.pad(knots, 3, mode="edge")
     splines = np.eye(len(knots) + 2)[:, 1:].copy()
     curvature = BSpline.construct_fast(padded, splines, 3)(ends, nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]

@@ -1,0 +1,20 @@
+"""The table of a formula's functions and operators, and the values that it gives to expressions.
+
+`entry` says what an entry holds. The entries are in a file for each family, and `table` joins them.
+"""
+
+from betahat.formula.functions.entry import FACTOR, Constants
+from betahat.formula.functions.evaluation import calls, check, evaluate, is_learned, width
+from betahat.formula.functions.interim import FACTOR_CALLS, arguments
+
+__all__ = [
+    "FACTOR",
+    "FACTOR_CALLS",
+    "Constants",
+    "arguments",
+    "calls",
+    "check",
+    "evaluate",
+    "is_learned",
+    "width",
+]
