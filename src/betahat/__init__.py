@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "read": "data.reading.read",
     "dataset": "data.datasets",
-    "model_matrix": "formula.rows",
+    "model_matrix": "formula.model_matrix",
     "lm": "models.linear.lm",
     "lasso": "models.penalised.elastic_net",
     "ridge": "models.penalised.elastic_net",
@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from betahat.analysis.selection.step import step as step
     from betahat.data.datasets import dataset as dataset
     from betahat.data.reading.read import read as read
-    from betahat.formula.rows import model_matrix as model_matrix
+    from betahat.formula.model_matrix import model_matrix as model_matrix
     from betahat.models.likelihood.mle import mle as mle
     from betahat.models.likelihood.normal import lm_mle as lm_mle
     from betahat.models.linear.lm import lm as lm

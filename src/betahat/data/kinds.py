@@ -52,17 +52,27 @@ def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
     if isinstance(column, np.ndarray):
         return column.astype(float, copy=False)
     dtype = column.dtype
-    if isinstance(dtype, pl.Float64 | pl.Int64):
+    if isinstance(dtype, pl.Float64) or (isinstance(dtype, pl.Int64) and kind != DATE):
         return column.to_numpy().astype(float, copy=False)
     if kind_of(column) == TEXT:
         column = interpret(column.cast(pl.String).alias(name), Spelling(), first_row)[0]
-    found = kind_of(column)
+    require_kind(column, kind, name)
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
-    if found in (None, TEXT) or (found == DATE) > (kind == DATE):
-        example = column.drop_nulls()[0]
-        raise BetahatError(f"Column '{name}' should hold {kind} values, but has '{example}'.")
-    if found == DATE or isinstance(dtype, pl.Duration):
+    if kind == DATE or isinstance(dtype, pl.Duration):
         a_day = _A_DAY.get(getattr(column.dtype, "time_unit", ""), 1)
         return column.to_physical().cast(pl.Float64).to_numpy() / a_day
     return column.cast(pl.Float64).to_numpy()
+
+
+def is_like(column: Column, kind: str) -> bool:
+    """Whether a column can stand for numbers, dates or Booleans. 2025 is not a date."""
+    found = kind_of(column)
+    return found == kind or {found, kind} == {NUMBER, LOGICAL}
+
+
+def require_kind(column: Column, kind: str, name: str) -> Column:
+    if is_like(column, kind) or not len(values := pl.Series(column, nan_to_null=True).drop_nulls()):
+        return column
+    hint = " Give dates, as in '2025-01-31'." if kind == DATE else ""
+    raise BetahatError(f"Column '{name}' should hold {kind} values, but has '{values[0]}'.{hint}")

@@ -1,44 +1,61 @@
 """Batches of rows in; a CSV, Parquet or Excel file out, whole or not at all."""
 
 import math
+import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
-from betahat.errors import BetahatError, row_name
+from betahat.errors import BetahatError, require_choice, row_name
 from betahat.files import PathLike, replacing
 
+FORMATS = ("csv", "tsv", "parquet", "xlsx")
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 _RUNS = r"^(?:\s*[-+=@]|[\t\r])"
 _NUMBER = r"^[-+](?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
 def write(
-    batches: Iterable[pl.DataFrame], path: PathLike | None, inputs: Iterable[PathLike] = ()
+    batches: Iterable[pl.DataFrame],
+    target: PathLike | BinaryIO | None,
+    inputs: Iterable[PathLike] = (),
+    *,
+    format: str | None = None,
 ) -> None:
-    """Write the rows in the format of the path's suffix, or as CSV to standard output for None.
+    """Write the rows to a path, to a binary file object, or for None as CSV to standard output.
 
-    One batch is held at a time. The path may not be one of `inputs`.
+    `format` is one of FORMATS; for a path, its suffix is the default. One batch is held at a time.
+    A path may not be one of `inputs`. A file object is left open, and gets nothing on an error.
     """
-    if path is None:
+    if target is None:
         sys.stdout.writelines(_delimited(batches, ","))
         return
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".parquet", ".xlsx"):
+    if not isinstance(target, str | os.PathLike):
+        require_choice("format", format, FORMATS)
+        with TemporaryDirectory() as folder:
+            write(batches, whole := Path(folder, f"table.{format}"))
+            with whole.open("rb") as file:
+                shutil.copyfileobj(file, target)
+        return
+    if format is None and (format := Path(target).suffix.lower()[1:]) not in FORMATS:
         raise BetahatError(
-            f"Cannot write '{path}': its name must end .csv, .tsv, .parquet or .xlsx."
+            f"Cannot write '{target}': its name must end .csv, .tsv, .parquet or .xlsx."
         )
-    with replacing(path, inputs) as scratch:
-        if suffix in (".csv", ".tsv"):
-            with scratch.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(_delimited(batches, "," if suffix == ".csv" else "\t"))
+    require_choice("format", format, FORMATS)
+    with replacing(target, inputs) as scratch:
+        if format in ("csv", "tsv"):
+            with scratch.open("w", encoding="utf-8", newline="") as text:
+                text.writelines(_delimited(batches, "," if format == "csv" else "\t"))
             return
         with TemporaryDirectory(prefix=".", suffix=".partial", dir=scratch.parent) as folder:
-            (_parquet if suffix == ".parquet" else _excel)(batches, scratch, folder)
+            (_parquet if format == "parquet" else _excel)(batches, scratch, folder)
 
 
 def _delimited(batches: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
@@ -109,12 +126,22 @@ def _excel(batches: Iterable[pl.DataFrame], path: Path, folder: str) -> None:
         for values in batch.iter_rows():
             for column, value in enumerate(values):
                 if value is not None and not (isinstance(value, float) and math.isnan(value)):
-                    sheet.write(row, column, value, styles[column])
+                    sheet.write(row, column, as_excel_holds(value), styles[column])
             row += 1
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None
+
+
+def as_excel_holds(value: Any) -> Any:
+    """Text in place of what Excel would change: it keeps 15 digits, and its calendar is right only
+    from March 1900."""
+    if isinstance(value, int | Decimal) and value == int(value) and abs(int(value)) >= 10**15:
+        return str(value)
+    if isinstance(value, date) and (value.year, value.month) < (1900, 3):
+        return str(value)
+    return value
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> int:

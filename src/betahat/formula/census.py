@@ -22,7 +22,6 @@ class Census:
     level_counts: dict[str, Array]
     log_weight: float
     least_response: float
-    checksum: int  # of the response, in any order
 
     @classmethod
     def of(cls, chunk: Chunk, design: Design) -> "Census":
@@ -32,16 +31,9 @@ class Census:
         }
         log_weight = 0.0 if chunk.weights is None else float(np.log(chunk.weights).sum())
         assert chunk.ranges is not None
-        checksum = int(chunk.response.view(np.uint64).sum())
         least = float(chunk.response.min(initial=np.inf))
         sizes = chunk.batch.height, len(chunk.block)
-        return cls(*sizes, chunk.dropped, chunk.ranges, counts, log_weight, least, checksum)
-
-    def matches(self, other: "Census") -> bool:
-        """Whether a later pass seems to have read the same rows."""
-        pairs = [(n, other.level_counts[label]) for label, n in self.level_counts.items()]
-        same = all(np.array_equal(*pair) for pair in [(self.ranges, other.ranges), *pairs])
-        return same and (self.used, self.checksum) == (other.used, other.checksum)
+        return cls(*sizes, chunk.dropped, chunk.ranges, counts, log_weight, least)
 
     def merge(self, other: "Census") -> "Census":
         (low, high), (other_low, other_high) = self.ranges, other.ranges
@@ -53,7 +45,6 @@ class Census:
             {label: n + other.level_counts[label] for label, n in self.level_counts.items()},
             self.log_weight + other.log_weight,
             min(self.least_response, other.least_response),
-            (self.checksum + other.checksum) % 2**64,
         )
 
     def notes(self) -> list[str]:

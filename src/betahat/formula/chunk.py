@@ -83,12 +83,9 @@ def encode(
     # One buffer holds the dense columns, then whatever else must be finite or has a range.
     dense = 1 + len(arrays)
     if not complete:
-        places = {id(array): j for j, array in enumerate(arrays, 1)}
-        others = [columns[name] for name in design.numeric_predictors]
-        for array in [*others, *(part.values for part in sparse), weights]:
-            if array is not None and id(array) not in places:
-                arrays.append(np.asarray(array))
-                places[id(array)] = len(arrays)
+        others, ranged = _ranged_columns(design, at, dense)
+        arrays += [np.asarray(columns[name]) for name in others]
+        arrays += [a for a in (*(part.values for part in sparse), weights) if a is not None]
     buffer = np.empty((1 + len(arrays), height))
     buffer[0] = 1
     np.concatenate(arrays, out=buffer[1:].reshape(-1))
@@ -100,7 +97,7 @@ def encode(
     ranges = np.array([buffer.min(axis=1), buffer.max(axis=1)])
     if (
         not np.isfinite(ranges).all()
-        or (weights is not None and ranges[0, places[id(weights)]] <= 0)
+        or (weights is not None and ranges[0, -1] <= 0)
         or any(values[label].min() < 0 for label in design.levels)
         or labels
         or excluded is not None
@@ -113,13 +110,23 @@ def encode(
             chunk.offset = offset[kept] if isinstance(offset, np.ndarray) else offset
         ends = (np.fmin, np.inf), (np.fmax, -np.inf)
         ranges = np.array([end.reduce(buffer, axis=1, initial=start) for end, start in ends])
-    chunk.ranges = ranges.take([places[id(array)] for array in others], axis=1)
+    chunk.ranges = ranges.take(ranged, axis=1)
     return chunk
+
+
+def _ranged_columns(design: Design, at: Sequence[int], dense: int) -> tuple[list[str], list[int]]:
+    """The numeric predictors that are not columns of Z, and so follow the `dense` ones in the
+    buffer; and the place there of every numeric predictor."""
+    plain = design.plain_columns
+    places = {plain[place]: j for j, place in enumerate(at) if place in plain}
+    others = [name for name in design.numeric_predictors if name not in places]
+    places.update(zip(others, range(dense, dense + len(others))))
+    return others, [places[name] for name in design.numeric_predictors]
 
 
 def variable_value(design: Design, label: str, columns: Mapping[str, Column], height: int) -> Array:
     """A variable's numbers, or a factor's codes."""
-    value = evaluate(design.nodes[label], columns, design.constants)
+    value = evaluate(design.nodes[label], columns, design.constants, design.kinds)
     if not value.shape:
         value = np.full(height, value)
     return design.levels[label].codes(value) if label in design.levels else value
@@ -185,9 +192,9 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
     """The places of the rows to keep. Counts the others, and refuses values that are wrong."""
     batch, keep = chunk.batch, np.ones(chunk.batch.height, bool)
 
-    def refuse(rows: Array, message: str) -> None:
+    def refuse(rows: Array, fault: str) -> None:
         if len(wrong := np.flatnonzero(rows & keep)):
-            raise BetahatError(message.replace("\0", row_name(batch.start + wrong[0])))
+            raise BetahatError(f"{fault} in {row_name(batch.start + wrong[0])}.")
 
     def tally(reason: str, culprit: str, rows: Array) -> None:
         chunk.dropped[reason, culprit] += int(np.count_nonzero(rows & present))
@@ -200,7 +207,7 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
     needed = list(labels)
     if chunk.weights is not None:
         wrong = (chunk.weights < 0) | np.isinf(chunk.weights)
-        refuse(wrong, f"The weight '{design.weights}' is negative or infinite in \0.")
+        refuse(wrong, f"The weight '{design.weights}' is negative or infinite")
         tally(ZERO_WEIGHT, "", chunk.weights == 0)
         present &= chunk.weights != 0
         needed.append(str(design.weights))
@@ -229,10 +236,12 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
     for label in suspects:
         value = chunk.values[label]
         if label not in design.levels:
-            refuse(_in_any_column(np.isinf(value)), f"{label} is infinite in \0.")
+            refuse(_in_any_column(np.isinf(value)), f"{label} is infinite")
         elif len(unseen := np.flatnonzero((value == UNSEEN) & keep)):
             levels = design.levels[label]
-            found = evaluate(design.nodes[label], chunk.columns, design.constants)[int(unseen[0])]
+            found = evaluate(design.nodes[label], chunk.columns, design.constants, design.kinds)[
+                int(unseen[0])
+            ]
             raise BetahatError(
                 f"{label} is '{levels.name(found)}' in {row_name(batch.start + unseen[0])}, a "
                 f"level that the fit has not seen. It has {listing(map(repr, levels.names), 12)}."

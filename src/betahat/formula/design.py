@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from betahat.data.kinds import TEXT
 from betahat.data.reading.cells import Notation
@@ -14,7 +14,6 @@ from betahat.errors import BetahatError, listing
 from betahat.formula.functions import width
 from betahat.formula.levels import Levels
 from betahat.formula.syntax import Node, parse
-from betahat.numerics.block import Array
 
 INTERCEPT = "(Intercept)"
 MOST_COLUMNS = 200_000
@@ -44,7 +43,7 @@ class Design:
     weights: str | None
     kinds: dict[str, str]  # of each column used
     from_arrays: bool
-    constants: dict[str, Array] = field(default_factory=dict)  # by the label of a call
+    constants: dict[str, Any] = field(default_factory=dict)  # by the label of a call
     levels: dict[str, Levels] = field(default_factory=dict)  # of each variable that is a factor
     terms: tuple[Term, ...] = ()
     names: tuple[str, ...] = (INTERCEPT,)  # of Z's columns before y
@@ -81,6 +80,13 @@ class Design:
     @cached_property
     def numeric_predictors(self) -> list[str]:
         return [name for name in self.predictors if self.kinds[name] != TEXT]
+
+    @cached_property
+    def plain_columns(self) -> dict[int, str]:
+        """The places in Z that hold a predictor just as it is, and its name."""
+        terms = (t for t in self.terms if t.label in self.nodes and t.label not in self.levels)
+        nodes = {term.start: self.nodes[term.label] for term in terms}
+        return {place: node.text for place, node in nodes.items() if node.kind == "name"}
 
     @cached_property
     def stored(self) -> dict[int, str]:
@@ -135,7 +141,9 @@ class Design:
         # As in R, an interaction's variables are in the order that the new formula has them.
         order = {v: j for j, v in enumerate(dict.fromkeys(v for t in terms for v in t.variables))}
         design = self.with_terms([tuple(sorted(t.variables, key=order.__getitem__)) for t in terms])
-        labels = [*(["0"] * (not self.intercept)), *(t.label for t in design.terms), *self.offsets]
+        labels = [*(term.label for term in design.terms), *self.offsets]
+        if not self.intercept:
+            labels.insert(0, "0")
         return replace(design, formula=f"{self.response} ~ {' + '.join(labels) or 1}")
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from betahat.data.kinds import NUMBER, TEXT, is_string, parsed
+from betahat.data.kinds import NUMBER, TEXT, is_string
 from betahat.data.sources.frames import Column, loosely
 from betahat.data.sources.source import Source
 from betahat.errors import BetahatError
@@ -65,11 +65,6 @@ def learn_levels(
         if levels[node.label].kind == TEXT:
             plain = node.kind == "name" and is_string(head[node.text])
             _vet_labels(node, levels[node.label].values, plain, notes)
-            if plain and source.height is None and _hold_values(node.text, values):
-                raise BetahatError(
-                    f"Column '{node.text}' starts with text and goes on with values. Give it one "
-                    f"type, or write factor({node.label}) if they are labels."
-                )
     return levels
 
 
@@ -108,14 +103,6 @@ def _arranged(
         values = {as_typed(value) for value in values}
     own_order = _own_order(head[node.text]) if node.kind == "name" else own_order
     return Levels(kind, tuple(in_order(values, kind, own_order)))
-
-
-def _hold_values(name: str, texts: set[str]) -> bool:
-    """A stream's kinds are decided from its first rows; this is the check on all of them."""
-    try:
-        return not is_string(parsed(pl.Series(name, sorted(texts))))
-    except BetahatError:
-        return True
 
 
 def _vet_labels(node: Node, labels: Sequence[str], plain: bool, notes: list[str]) -> None:

@@ -4,21 +4,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, parsed
+import polars as pl
+
+from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
+from betahat.data.reading.cells import Notation
 from betahat.data.sources.frames import Column
-from betahat.data.sources.source import Memory, Source
+from betahat.data.sources.source import Source
+from betahat.data.text_columns import with_values
 from betahat.errors import BetahatError
 from betahat.formula.constants import learn_constants
 from betahat.formula.design import Design
 from betahat.formula.factors import learn_levels
-from betahat.formula.functions import (
-    FACTOR,
-    FACTOR_CALLS,
-    check,
-    is_learned,
-)
+from betahat.formula.functions import FACTOR, check, is_learned
 from betahat.formula.levels import Levels
-from betahat.formula.syntax import Mistake, Node
+from betahat.formula.stored_values import (
+    only_labels,
+    text_to_examine,
+    values_in_text,
+    with_decimal_levels,
+)
+from betahat.formula.syntax import Mistake, Node, name_node
 from betahat.formula.terms import Outline
 
 _TRUTH = Levels(LOGICAL, (0.0, 1.0))
@@ -30,26 +35,48 @@ def learn(
     head: Mapping[str, Column],
     weights: str | None,
     from_arrays: bool,
+    notations: Mapping[str, Notation] = {},
 ) -> tuple[Design, Source, list[str]]:
-    """The design, the source with its text parsed where it is in memory, and notes."""
-    wanted = dict.fromkeys([*outline.columns, *filter(None, [weights])])
-    kinds = {name: _kind(head[name], name) for name in wanted}
-    if texts := [name for name, kind in kinds.items() if kind == TEXT]:
-        as_values = {weights, *(name for n in outline.nodes.values() for name in _not_as_labels(n))}
-        head = {**head, **{name: parsed(head[name]) for name in texts if name in as_values}}
-        kinds |= {name: _kind(head[name], name) for name in texts}
-        if isinstance(source, Memory):
-            source = replace(source, columns=head)
-    draft, calls, factors = _draft(outline, tuple(kinds.items()), weights, from_arrays)
-    design = replace(draft, constants={}) if calls else draft
-    notes: list[str] = []
+    """The design, the source with its text read as values where it holds those, and notes.
+
+    `notations` says how the columns of a file were written.
+    """
+    used = dict.fromkeys([*outline.columns, *filter(None, [weights])])
+
+    def learned(examined: list[str]) -> tuple[Design, Source, list[str]]:
+        found = values_in_text(examined, source, outline, weights, notations)
+        typed = with_decimal_levels(with_values(source, found), head, outline.nodes.values())
+        known = {**head, **{name: each.values for name, each in found.items()}}
+        kinds = tuple([(name, _kind(known[name], name)) for name in used])
+        notes = [each.note for each in found.values() if each.note]
+        design, calls, factors = _draft(outline, kinds, weights, from_arrays)
+        if calls:
+            design = _with_constants(design, calls, typed)
+        if factors:
+            levels = design.levels | learn_levels(factors, design, typed, known, notes)
+            design = design.with_terms(outline.terms, levels)
+        written = {**notations, **{name: each.notation for name, each in found.items()}}
+        if written := {name: each for name, each in written.items() if each != Notation()}:
+            design = replace(design, notations=written)
+        return design, typed, notes
+
+    texts = text_to_examine(outline, weights, head)
+    if source.height is not None:
+        return learned(texts)
+    # A stream's text that starts as labels is spared a pass, unless values turn up in its levels.
+    labels = [name for name in texts if only_labels(pl.Series(head[name]))]
+    result = learned([name for name in texts if name not in labels])
+    levels = (result[0].levels.get(name_node(name).label) for name in labels)
+    return result if all(only_labels(pl.Series(k.values)) for k in levels if k) else learned(texts)
+
+
+def _with_constants(design: Design, calls: list[Node], source: Source) -> Design:
+    """One pass for each depth at which the calls nest."""
+    design = replace(design, constants={})
     while calls := [call for call in calls if call.label not in design.constants]:
         ready = {c.label: c for c in calls if not any(n in calls for n in list(c.walk())[:-1])}
-        design.constants.update(learn_constants(list(ready.values()), design, source, notes))
-    if factors:
-        levels = design.levels | learn_levels(factors, design, source, head, notes)
-        design = design.with_terms(outline.terms, levels)
-    return design, source, notes
+        design.constants.update(learn_constants(list(ready.values()), design, source))
+    return design
 
 
 @lru_cache(maxsize=32)
@@ -82,13 +109,6 @@ def _draft(
     calls = [n for top in nodes.values() if top.args for n in top.walk() if is_learned(n)]
     factors = [nodes[label] for label, kind in variables.items() if kind in (TEXT, FACTOR)]
     return design if factors else design.with_terms(outline.terms), calls, factors
-
-
-def _not_as_labels(node: Node) -> list[str]:
-    """The columns used other than straight inside factor()."""
-    if node.kind == "call" and node.text in FACTOR_CALLS:
-        return [name for arg in node.args if arg.args for name in _not_as_labels(arg)]
-    return node.names()
 
 
 def _kind(column: Column, name: str) -> str:

@@ -6,12 +6,13 @@ from operator import add
 from typing import Any, TypeVar, cast
 
 import numpy as np
-import polars as pl
 
 from betahat.data.kinds import LOGICAL, is_single_precision
-from betahat.data.sources.frames import Names, as_column, columns_of, is_named_table, matrix_columns
+from betahat.data.sources.alignment import index_of
+from betahat.data.sources.frames import Names, as_table, columns_of, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
 from betahat.data.sources.source import Batch, Memory, Source
+from betahat.data.sources.watched import watched
 from betahat.errors import BetahatError, count
 from betahat.formula.census import Census
 from betahat.formula.chunk import MOST_DENSE, Chunk, encode
@@ -97,7 +98,7 @@ class Rows:
     def survey_whole(self) -> tuple["Rows", Chunk]:
         """`survey`, giving all the rows as one chunk in memory."""
         rows = replace(self, source=self.source.collected())
-        cells = (rows.source.height or 0) * (len(self.design.names) + 1)
+        cells = (rows.source.height or 0) * _stored_width(self.design)
         require_memory(2 * cells, "Holding the whole design", "Use fewer rows or terms.")
         return rows.survey_as_one()
 
@@ -111,17 +112,12 @@ class Rows:
         """One pass: summarise each chunk that has rows, and merge neighbours in row order.
 
         The functions run in threads or on other machines, so they must not hold on to a fit,
-        nor change a chunk.
+        nor change a chunk. A pass that meets other rows than the first did is an error.
         """
         if self.only_chunk:
             with np.errstate(all="ignore"):
                 return summarise(self.only_chunk)
-        if not self.in_memory:
-            census, summary = self._counted_pass(summarise, merge, size)
-            if not census.matches(self.census):
-                raise BetahatError("The data has changed since the model was fitted. Fit it again.")
-            return summary
-        encoder = self._encoder(self.census.used == self.census.read)
+        encoder = self._encoder(self.in_memory and self.census.used == self.census.read)
 
         def visit(batch: Batch) -> Any:
             with np.errstate(all="ignore"):
@@ -130,9 +126,14 @@ class Rows:
 
         return cast(T, self.source.fold(visit, merge, size or chunk_rows(self.design)))
 
+    def in_order(self) -> "Rows":
+        """For passes whose results go by the rows' places, such as folds and lags: it is an
+        error, too, if the rows come in another order."""
+        return self if self.in_memory else replace(self, source=self.source.in_order())
+
     def gather(self, compute: Callable[[Chunk], Array]) -> Array:
         """One pass for per-row results, joined along their last axis."""
-        return np.concatenate(self.fold(lambda chunk: [compute(chunk)], add), axis=-1)
+        return np.concatenate(self.in_order().fold(lambda chunk: [compute(chunk)], add), axis=-1)
 
     def whole(self) -> Chunk:
         """All the rows as one chunk in memory."""
@@ -166,9 +167,8 @@ class Rows:
 
     def without(self, places: Array) -> "Rows":
         """These rows less some, in increasing order, and not yet surveyed."""
-        return replace(
-            self, excluded=places if len(places) else None, surveyed=None, only_chunk=None
-        )
+        rows, excluded = (self.in_order(), places) if len(places) else (self, None)
+        return replace(rows, excluded=excluded, surveyed=None, only_chunk=None)
 
     def left_out(self) -> Array:
         """The places of the rows that were not used."""
@@ -182,28 +182,37 @@ class Rows:
             every = np.arange(batch.height)
             return [batch.start + np.delete(every, every if kept is None else kept)]
 
-        return np.concatenate(self.source.fold(unused, add, chunk_rows(self.design)) or [])
+        found = self.source.in_order().fold(unused, add, chunk_rows(self.design))
+        return np.concatenate(found or [])
 
 
 def chunk_rows(design: Design) -> int:
     """Few enough to stay in the cache, and enough to be worth a matrix of cross-products."""
-    width = len(design.names) + 1
-    stored = width
-    if design.levels:
-        stored -= sum(t.stop - t.start - 1 for t in design.terms if t.stop - t.start > MOST_DENSE)
-    return min(max(max(_CHUNK_CELLS, 2 * width**2) // stored, _LEAST_ROWS), 2**21)
+    cells = max(_CHUNK_CELLS, 2 * (len(design.names) + 1) ** 2)
+    return min(max(cells // _stored_width(design), _LEAST_ROWS), 2**21)
+
+
+def _stored_width(design: Design) -> int:
+    """The columns that a chunk holds: a wide factor is one, of codes."""
+    terms = design.terms if design.levels else ()
+    wide = (
+        t for t in terms if t.stop - t.start > MOST_DENSE and design.levels.keys() & t.variables
+    )
+    return len(design.names) + 1 - sum(t.stop - t.start - 1 for t in wide)
 
 
 def _used(label: str, levels: Levels, counts: Array) -> Levels:
     if levels.kind == LOGICAL and len(levels) == 2:  # as in R, a truth value has both
         return levels
-    values = tuple(value for value, rows in zip(levels.values, counts.tolist()) if rows)
-    if len(values) == 1:
+    if counts.all() and len(levels) > 1:
+        return levels
+    levels = levels.take(np.flatnonzero(counts).tolist())
+    if len(levels) == 1:
         raise BetahatError(
-            f"{label} has only one level, '{levels.name(values[0])}', in the "
+            f"{label} has only one level, '{levels.names[0]}', in the "
             f"{count(counts.sum(), 'row')} used, so there is nothing to compare. Leave it out."
         )
-    return Levels(levels.kind, values)
+    return levels
 
 
 def prepare(
@@ -231,7 +240,7 @@ def prepare(
         raise BetahatError("Give a formula and data, as in ('mpg ~ wt', cars), or x= and y=.")
     elif not intercept:
         raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
-    table = InputTable(data)
+    table = InputTable(data, lambda names: _has_columns(formula, names))
     parts = outline(formula, tuple(table.names))
     if needs_response and parts.response is None:
         raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")
@@ -248,33 +257,32 @@ def prepare(
     weights = None if weights is None else add_column(weights, "(weights)")
     labels = tuple(add_column(given, f"(cluster {j})") for j, given in enumerate(clusters, 1))
     source = table.source(wanted, extra)
-    design, source, learned = learn(parts, source, head := source.head(), weights, from_arrays)
+    head, notations = source.head(), table.notations(wanted)
+    design, source, learned = learn(parts, source, head, weights, from_arrays, notations)
     notes = [*parts.notes, *learned]
     if origin := table.origin:
         about = [origin.column_notes[own] for own in wanted.values() if own in origin.column_notes]
         notes = [*origin.notes, *dict.fromkeys(about), *notes]
     single = frozenset(name for name, column in head.items() if is_single_precision(column))
-    return Rows(design, source, tuple(notes), origin.paths if origin else (), labels, single)
+    inputs = origin.paths if origin else ()
+    return Rows(design, watched(source), tuple(notes), inputs, labels, single)
+
+
+def _has_columns(formula: str, names: Sequence[str]) -> bool:
+    try:
+        outline(formula, tuple(names))
+    except BetahatError:
+        return False
+    return True
 
 
 def _from_arrays(x: Any, y: Any, intercept: bool) -> tuple[str, Memory]:
     if is_named_table(x):
-        names, fetch = columns_of(x)
+        names, fetch = columns_of(as_table(x))
         columns = {name: fetch(name) for name in names}
     else:
         columns = matrix_columns(x)
     response = next(name for n in range(len(columns) + 1) if (name := "y" + "_" * n) not in columns)
     terms = [name_node(name).label for name in columns] if len(columns) <= 8 else ["."]
     formula = f"{response} ~ {' + '.join(terms if intercept else ['0', *terms]) or 1}"
-    columns[response] = as_column(y, response)
-    return formula, Memory(columns, len(columns[response]))
-
-
-def model_matrix(formula: str, data: Any) -> pl.DataFrame:
-    """The design matrix X, with R's column names and a row for each row that a fit would use.
-
-    The response may be left out of the formula: `"~ hp + wt"`.
-    """
-    rows, chunk = prepare(formula, data, needs_response=False).survey_whole()
-    z = chunk.block.to_dense()
-    return pl.DataFrame({rows.design.names[j]: z[:, j] for j in rows.design.columns})
+    return formula, Memory(columns, 0, index=index_of(x)).beside({response: y})

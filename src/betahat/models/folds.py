@@ -1,13 +1,15 @@
 """The `folds` and `seed` options: which rows are held out together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from betahat.data.sources.alignment import index_of, matching_places
 from betahat.data.sources.frames import as_column
 from betahat.errors import BetahatError, count, row_name
+from betahat.formula.rows import Rows
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import fold_ids
 
@@ -19,6 +21,7 @@ class Folds:
     count: int = 1
     seed: int = 0
     ids: Array | None = None
+    index: Any = None  # of ids that came as a pandas Series
 
     @classmethod
     def chosen(cls, folds: Any, seed: Any) -> "Folds":
@@ -38,7 +41,14 @@ class Folds:
             raise BetahatError(f"folds has no id for {row_name(absent.arg_true()[0])}.")
         names, ids = np.unique(labels.to_numpy(), return_inverse=True)
         require_two(len(names))
-        return cls(len(names), ids=ids)
+        return cls(len(names), ids=ids, index=index_of(folds))
+
+    def matched(self, rows: Rows) -> "Folds":
+        """With the ids in the order of these rows, where both have a pandas index."""
+        places = matching_places(self.index, rows.source.index, "folds")
+        if places is None or self.ids is None:
+            return self
+        return replace(self, ids=self.ids[places], index=rows.source.index)
 
     def of(self, rows: Array) -> Array:
         """The fold of each of these places in the input."""

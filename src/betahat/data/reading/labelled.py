@@ -20,16 +20,24 @@ def read_labelled(name: str, encoding: str | None) -> tuple[pl.DataFrame, dict[s
     """The table, and notes by column. A column whose codes all have labels becomes a factor."""
     readstat = import_extra("pyreadstat", "stats")
     path = Path(name)
-    options: dict[str, object] = {"encoding": encoding} if encoding else {}
-    if path.suffix == ".sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
-        options["catalog_file"] = str(catalog)
+    options = (
+        {"output_format": "polars", "encoding": encoding}
+        if encoding
+        else {"output_format": "polars"}
+    )
     try:
-        reader = getattr(readstat, READERS[path.suffix.lower()])
-        table, about = reader(name, output_format="polars", **options)
+        table, about = getattr(readstat, READERS[path.suffix.lower()])(name, **options)
+        labelled = about.variable_value_labels
+        if path.suffix == ".sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
+            formats = readstat.read_sas7bcat(str(catalog), **options)[1].value_labels
+            labelled = {c: formats[f] for c, f in about.variable_to_label.items() if f in formats}
     except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, TypeError) as error:
         raise BetahatError(f"Cannot read '{name}': {error}.") from None
+    # Stata's default type has 7 digits, which the rank of a fit must allow for.
+    singles = [c for c, kind in about.readstat_variable_types.items() if kind == "float"]
+    table = table.cast({c: pl.Float32 for c in singles if table[c].dtype == pl.Float64})
     notes = {}
-    for column, labels in about.variable_value_labels.items():
+    for column, labels in labelled.items():
         codes = table[column].drop_nulls().unique().sort().to_list()
         named = [str(labels[code]) for code in codes if code in labels]
         if named and len(set(named)) == len(codes):

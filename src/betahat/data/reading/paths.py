@@ -11,6 +11,7 @@ from betahat.errors import BetahatError, suggestion
 from betahat.files import PathLike
 
 _KINDS = {b"PAR1": "Parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
 def find_files(path: PathLike) -> list[str]:
@@ -30,9 +31,23 @@ def find_files(path: PathLike) -> list[str]:
         folder, file = os.path.split(name)
         near = suggestion(file, os.listdir(folder or ".") if os.path.isdir(folder or ".") else [])
         hint = f"There is no such file. {near if near.startswith('Did') else ''}".strip()
-    if not (found := sorted(filter(os.path.isfile, found))):
+    found = [file for file in found if os.path.isfile(file) and not _is_set_aside(file, name)]
+    if not found:
         raise BetahatError(f"Cannot read '{name}'. {hint}")
-    return found
+    for parent in {p for f in found if f.endswith(".parquet") for p in Path(f).absolute().parents}:
+        for log, kind in _LOGS.items():
+            if any(parent.glob(log)):
+                raise BetahatError(
+                    f"'{parent}' holds {kind} table, whose files include rows that were deleted or "
+                    "replaced. Open it with its own library, and give that table or LazyFrame."
+                )
+    return sorted(found, key=lambda file: re.sub("[0-9]+", lambda n: n[0].zfill(30), file))
+
+
+def _is_set_aside(file: str, asked: str) -> bool:
+    """Spark and Arrow skip names such as _temporary, unless they are asked for."""
+    parts = set(Path(file).parts) - set(Path(asked).parts)
+    return file.endswith(".parquet") and any(p[0] == "_" and "=" not in p for p in parts)
 
 
 def content_of(name: str) -> str | bytes:

@@ -2,19 +2,55 @@
 
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache
+from math import prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from betahat.data.sources.alignment import aligned, index_of
 from betahat.errors import BetahatError, MissingColumn, listing, suggestion
+from betahat.memory import require_memory
 
 Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
+Wanted = Callable[[Sequence[str]], bool] | None  # whether column names are those needed
+
+
+def as_table(data: Any, wanted: Wanted = None) -> Any:
+    """A row, a list of rows or a Series as a dict of columns; anything else as it is."""
+    if _is_series(data):
+        return _series_as_table(data, wanted) or data
+    if hasattr(type(data), "_asdict"):
+        return data._asdict()
+    if _is_list_of_rows(data):
+        rows = [row if isinstance(row, Mapping) else row._asdict() for row in data]
+        return {key: [row.get(key) for row in rows] for key in {k: 0 for r in rows for k in r}}
+    return data
+
+
+def _is_series(data: Any) -> bool:
+    return isinstance(data, pl.Series) or (_library(data) == "pandas" and hasattr(data, "array"))
+
+
+def _series_as_table(series: Any, wanted: Wanted) -> dict[str, Any] | None:
+    """A Series is a column if it has the name wanted, and a row if its labels are text."""
+    if isinstance(series.name, str) and wanted and wanted([series.name]):
+        return {series.name: series}
+    labels = index_of(series)
+    return series.to_dict() if labels is not None and labels.inferred_type == "string" else None
+
+
+def _is_list_of_rows(data: Any) -> bool:
+    return (
+        isinstance(data, list | tuple)
+        and len(data) > 0
+        and all(isinstance(row, Mapping) or hasattr(row, "_asdict") for row in data)
+    )
 
 
 def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callable[[str], Column]]:
@@ -22,7 +58,7 @@ def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callabl
     if isinstance(data, pl.DataFrame):
         return data.columns, lambda name: _unwrapped(data.get_column(name))
     if isinstance(data, Mapping):
-        return _by_name(list(data), lambda key: as_column(data[key], str(key)))
+        return _by_name(list(data), _dict_columns(data))
     if _library(data) == "pandas" and hasattr(data, "columns"):
 
         def fetch(key: Any) -> Column:
@@ -38,8 +74,27 @@ def columns_of(data: Any, guarded: bool = False) -> tuple[Sequence[str], Callabl
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return columns_of(pl.DataFrame(data))
     raise BetahatError(
-        "The data must be a Polars, pandas or Arrow table, a dict of columns or a path, "
-        f"not {type(data).__name__}. Give arrays as x= and y=."
+        "The data must be a Polars, pandas or Arrow table, a dict of columns, a list of dicts or "
+        f"a path, not {type(data).__name__}. Give arrays as x= and y=."
+    )
+
+
+def _dict_columns(data: Mapping[Any, Any]) -> Callable[[Any], Column]:
+    """As in pandas, a single value stands for every row, and Series go by their index."""
+    index = index_of(data)
+    lists = (v for v in data.values() if isinstance(v, Sized) and not _is_single(v))
+    height = next(map(len, lists), 1)
+
+    def fetch(key: Any) -> Column:
+        values = [data[key]] * height if _is_single(data[key]) else data[key]
+        return as_column(aligned(values, index, str(key)), str(key))
+
+    return fetch
+
+
+def _is_single(value: Any) -> bool:
+    return (
+        isinstance(value, str) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0
     )
 
 
@@ -77,6 +132,13 @@ def as_column(values: Any, name: str) -> Column:
     """Any one-dimensional collection of values, or a single value, as a column."""
     if isinstance(values, pl.Series):
         return values.alias(name)
+    if isinstance(values, pl.DataFrame) or (
+        _library(values) and len(getattr(values, "shape", ())) == 2
+    ):
+        names, fetch = columns_of(values)
+        if values.shape[1] != 1:
+            raise BetahatError(f"'{name}' must be one column, but has shape {values.shape}.")
+        return as_column(fetch(names[0]), name)
     try:
         if _library(values) == "pandas" and hasattr(values, "array"):
             return _from_pandas(values, name)
@@ -90,24 +152,41 @@ def as_column(values: Any, name: str) -> Column:
             if values.dtype.kind in "fiu":
                 return values.flatten()
             if values.dtype.kind in "bMm":
-                return pl.Series(name, values.flatten())
+                return pl.Series(name, _in_usual_unit(values).flatten())
             values = values.ravel().tolist()
         if isinstance(values, Mapping | Set):
             raise BetahatError(
                 f"'{name}' must be a list or an array, not a {type(values).__name__}."
             )
-        single = isinstance(values, str) or not hasattr(values, "__iter__")
-        return _from_objects([values] if single else list(values), name)
+        return _from_objects([values] if _is_single(values) else list(values), name)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         if isinstance(error, BetahatError):
             raise
         raise BetahatError(f"'{name}' cannot be used as a column: {error}") from None
 
 
+def _in_usual_unit(values: np.ndarray) -> np.ndarray:
+    """Polars has no unit of time longer than a millisecond."""
+    if values.dtype.kind == "b" or np.datetime_data(values.dtype)[0] in ("ms", "us", "ns"):
+        return values
+    return values.astype(f"{values.dtype.kind}8[ms]")
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's, and a pandas period as its start."""
+    if isinstance(value, np.datetime64 | np.timedelta64):  # in nanoseconds, it would be an int
+        return value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, np.float32):  # 0.1, and not 0.10000000149
+        return float(str(value))
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.start_time if type(value).__name__ == "Period" else value
+
+
 def _from_objects(values: list[Any], name: str) -> pl.Series:
     """Python's values. A mixture becomes text, which is then read as a file's cells are."""
     if not {*map(type, values)} <= {str, int, type(None)}:
-        plain = (v.item() if isinstance(v, np.generic) else v for v in values)
+        plain = map(_plain, values)
         values = [None if type(v).__name__ == "NAType" or v != v else v for v in plain]
     types = {*map(type, values)} - {type(None)}
     if len(types) > 1 and all(issubclass(cls, Real | Decimal) for cls in types):
@@ -157,8 +236,14 @@ def _from_pandas(series: Any, name: str) -> Column:
         return as_column(series.to_numpy(), name)
     if isinstance(series.array, pd.arrays.ArrowExtensionArray):
         return pl.Series(name, series.array.__arrow_array__())
+    if isinstance(dtype, pd.PeriodDtype):
+        return as_column(np.asarray(series.array.to_timestamp()), name)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return as_column(series.array.tz_convert(None).to_numpy(), name)
+        moments = pl.Series(as_column(series.array.tz_convert(None).to_numpy(), name))
+        # A zone without a name, such as an offset, stands as one that is not UTC.
+        zone = getattr(dtype.tz, "key", None) or getattr(dtype.tz, "zone", None)
+        zone = zone or ("UTC" if str(dtype.tz) == "UTC" else "Etc/GMT+1")
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     if dtype.kind in "fiu":
         numbers = pl.Series(name, series.to_numpy(dtype.type, True, 0))
         return numbers.scatter(np.flatnonzero(series.isna()), None)
@@ -173,7 +258,13 @@ def _from_arrow(array: Any, name: str) -> Column:
     return column.cast(pl.Enum(pl.Series(whole.dictionary).drop_nulls()))
 
 
-def is_named_table(x: Any) -> bool:
+def is_named_table(x: Any, wanted: Wanted = None) -> bool:
+    """Whether x has columns with names. A Series has only if those are the names `wanted`."""
+    if _is_series(x):
+        return bool(wanted and wanted(list(_series_as_table(x, wanted) or ())))
+    x = as_table(x)
+    if isinstance(x, pl.LazyFrame):
+        return True
     names = getattr(x, "column_names", getattr(x, "columns", [0]))
     return isinstance(x, Mapping) or all(isinstance(name, str) for name in names)
 
@@ -182,8 +273,11 @@ def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
     """The columns of an array, named x1, x2, ...; one flat row is allowed where `width` says."""
     if isinstance(x, np.ma.MaskedArray):
         x = np.ma.filled(x.astype(float), np.nan)
+    if sparse := hasattr(x, "toarray"):
+        way_out = "lasso(), ridge() and elastic_net() take it as it is."
+        require_memory(prod(x.shape), "A dense copy of the sparse x", way_out)
     try:
-        array = x.toarray() if hasattr(x, "toarray") else np.asarray(x)
+        array = x.toarray(order="F") if sparse else np.asarray(x)
         if array.dtype.kind not in "fiub":
             array = array.astype(
                 float, casting="same_kind" if array.dtype.kind == "c" else "unsafe"
@@ -195,6 +289,8 @@ def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
     if array.ndim != 2 or width not in (None, array.shape[1]):
         wanted = "rows and columns" if width is None else f"{width} columns"
         raise BetahatError(f"x must have {wanted}, but has shape {np.shape(x)}.")
+    if sparse:
+        return {f"x{j}": column for j, column in enumerate(array.T, 1)}
     copy = np.empty(array.shape, np.float32 if array.dtype == np.float32 else float, order="F")
     step = len(array) if array.flags.f_contiguous else 256  # transposes within the cache
     for start in range(0, len(array), step or 1):
@@ -213,6 +309,10 @@ class Names:
     def __init__(self, names: Sequence[str], noun: str = "column") -> None:
         self.names, self.noun = dict.fromkeys(names), noun
         self.loose: dict[str, list[str]] = {}
+
+    def has_all(self, names: Iterable[str]) -> bool:
+        known = {loosely(name) for name in self.names}
+        return all(loosely(name) in known for name in names)
 
     def find(self, name: str) -> str:
         if name in self.names:

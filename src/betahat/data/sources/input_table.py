@@ -1,20 +1,23 @@
-"""Any data that a user may give, and the source of its chosen columns."""
+"""Any data that a user may give, as a source."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import polars as pl
 
-from betahat.data.reading.read import Origin, scan, unreadable
-from betahat.data.sources.cluster import Cluster
-from betahat.data.sources.frames import as_column, columns_of, guard
-from betahat.data.sources.source import Memory, Source, Stream, column_named
-from betahat.errors import BetahatError, count
+from betahat.data.reading.cells import Notation
+from betahat.data.reading.origin import Origin
+from betahat.data.reading.read import scan
+from betahat.data.sources.alignment import index_of
+from betahat.data.sources.cluster import DaskFrame
+from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, guard
+from betahat.data.sources.source import Memory, Source, Stream, common_height
 
 
 class Table(Protocol):
-    """A pandas, Polars, Arrow or Dask table, or a NumPy record array."""
+    """A pandas, Polars, Arrow or Dask table, a dict of columns, or a list of rows."""
 
     def __getitem__(self, name: Any, /) -> Any: ...
 
@@ -23,52 +26,63 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
-# What every function takes as its data: a table, a LazyFrame, a dict of columns, rows, or a path.
-Data = Table | ArrowStream | pl.LazyFrame | str | os.PathLike[str]
+# What every function takes as its data.
+Data = Table | ArrowStream | pl.LazyFrame | Source | str | os.PathLike[str]
 
 
 class InputTable:
-    """Any data that a user may give, before its columns are chosen."""
+    """The user's data, before its columns are chosen.
 
-    def __init__(self, data: Any) -> None:
-        self.data: Any = scan(data) if isinstance(data, str | os.PathLike) else data
-        self.origin: Origin | None = getattr(self.data, "__dict__", {}).get("betahat_origin")
-        self.on_cluster = hasattr(type(self.data), "map_partitions")
-        self.names: Sequence[str]
-        self.guard = self.data.guard if isinstance(self.data, Memory) else None
-        if isinstance(self.data, pl.LazyFrame):
-            try:
-                self.names = self.data.collect_schema().names()
-            except (pl.exceptions.PolarsError, OSError) as error:
-                raise unreadable(error) from None
-        elif self.on_cluster:
-            self.names = [str(name) for name in self.data.columns]
-        elif isinstance(self.data, Memory):
-            self.names, self.fetch = list(self.data.columns), self.data.columns.__getitem__
-        elif isinstance(self.data, Source):
-            self.names = list(self.data.head())
-        else:
-            self.guard = guard(self.data)
-            self.names, self.fetch = columns_of(self.data, self.guard is not None)
+    `wanted` says whether column names are those needed: it chooses among a workbook's sheets, and
+    tells a Series that is a row from one that is a column. `options` are for reading a path.
+    """
+
+    def __init__(self, data: Any, wanted: Wanted = None, **options: Any) -> None:
+        if isinstance(data, str | os.PathLike):
+            data = scan(data, wanted=wanted, **options)
+        self.origin: Origin | None = getattr(data, "__dict__", {}).get("betahat_origin")
+        self.whole = _source_of(as_table(data, wanted))
+        self.names = self.whole.names
+
+    def notations(self, columns: Mapping[str, str]) -> dict[str, Notation]:
+        """How these columns were written, if they came from a file."""
+        if self.origin is None:
+            return {}
+        given = self.origin.options
+        notation = Notation(given.get("decimal"), given.get("dates"), None, given.get("missing"))
+        return dict.fromkeys(columns, notation)
 
     def source(self, columns: Mapping[str, str], extra: Mapping[str, Any] = {}) -> Source:
-        """`columns` maps the name wanted to the table's own. `extra` holds columns given apart."""
-        wanted = columns or {name: name for name in self.names[:1]}  # any column counts the rows
-        if isinstance(self.data, Source) and self.data.height is None:  # a fit's own columns
-            return self.data.select(list(wanted))
-        if isinstance(self.data, pl.LazyFrame) or self.on_cluster:
-            if extra:
-                raise BetahatError(f"With data that is not in memory, {min(extra)} must be a name.")
-            if self.on_cluster:
-                return Cluster(self.data, wanted)
-            return Stream(
-                self.data.select(column_named(own).alias(new) for new, own in wanted.items())
-            )
-        chosen = {new: self.fetch(own) for new, own in wanted.items()}
-        chosen |= {name: as_column(values, name) for name, values in extra.items()}
-        heights = {len(column): name for name, column in chosen.items()}
-        if len(heights) > 1:
-            sizes = ", but ".join(f"'{name}' has {count(n, 'row')}" for n, name in heights.items())
-            raise BetahatError(f"The columns must be equally long: {sizes}.")
-        start = self.data.start if isinstance(self.data, Memory) else 0
-        return Memory(chosen, min(heights, default=0), start, self.guard)
+        """`columns` maps each name wanted to the table's own. `extra` holds columns given apart."""
+        # Any column serves to count the rows.
+        source = self.whole.renamed(columns or {name: name for name in self.names[:1]})
+        return source.beside(extra) if extra else source
+
+
+def _source_of(data: Any) -> Source:
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return Stream(data)
+    if hasattr(type(data), "map_partitions") and hasattr(type(data), "columns"):
+        return DaskFrame.of(data)
+    held = guard(data)
+    return _Frame(*columns_of(data, held is not None), held, index_of(data))
+
+
+@dataclass(frozen=True)
+class _Frame(Source):
+    """A table in memory. Only the columns that are chosen are converted, or need to be usable."""
+
+    own_names: Sequence[str]
+    fetch: Callable[[str], Column]
+    guard: Any
+    index: Any
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.own_names
+
+    def renamed(self, columns: Mapping[str, str]) -> Memory:
+        chosen = {new: self.fetch(own) for new, own in columns.items()}
+        return Memory(chosen, common_height(chosen), 0, self.guard, self.index)

@@ -1,17 +1,23 @@
 """Rows that can be read again, in batches: from memory, from a stream, or on a cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import polars as pl
 
 from betahat.data.reading.read import unreadable
-from betahat.data.sources.frames import Column, columns_of
+from betahat.data.sources.alignment import aligned, index_of
+from betahat.data.sources.frames import Column, as_column, columns_of
+from betahat.errors import BetahatError, count
+from betahat.memory import require_memory
 from betahat.numerics.parallel import in_threads, merged
 from betahat.progress import progress
 
 T = TypeVar("T")
+# From a batch's column and the place of its first row, to the column that takes its place.
+Conversions = Mapping[str, Callable[[Column, int], Column]]
+HEAD_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,17 @@ class Batch:
     columns: Mapping[str, Column]
     start: int
     height: int
+
+    @classmethod
+    def of(cls, table: Any, start: int) -> "Batch":
+        names, fetch = columns_of(table)
+        return cls({name: fetch(name) for name in names}, start, len(table))
+
+    def converted(self, conversions: Conversions) -> "Batch":
+        new = {
+            name: convert(self.columns[name], self.start) for name, convert in conversions.items()
+        }
+        return Batch({**self.columns, **new}, self.start, self.height)
 
     def split(self, size: int) -> Iterator["Batch"]:
         """Into nearly equal pieces of at most `size` rows."""
@@ -38,23 +55,47 @@ class Batch:
 
 
 class Source:
-    """Chosen columns of a table. `height` is None where the rows are not in memory."""
+    """The columns of a table. `height` is None where the rows are not in memory."""
 
     height: int | None = None
+    index: Any = None  # pandas' labels of the rows
 
-    def select(self, names: Sequence[str]) -> "Source":
+    @property
+    def names(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def renamed(self, columns: Mapping[str, str]) -> "Source":
+        """Only some columns. `columns` maps each new name to the present one."""
         raise NotImplementedError
 
     def head(self) -> Mapping[str, Column]:
-        """Enough of each column to tell what it holds."""
+        """Each column's type, with the first values of those that hold text."""
         raise NotImplementedError
 
     def batches(self, size: int) -> Iterator[Batch]:
         raise NotImplementedError
 
+    def select(self, names: Iterable[str]) -> "Source":
+        return self.renamed({name: name for name in names})
+
+    def beside(self, extra: Mapping[str, Any]) -> "Source":
+        """With more columns, each given as one value a row."""
+        raise BetahatError(f"With data that is not in memory, {min(extra)} must be a name.")
+
+    def converted(self, conversions: Conversions) -> "Source":
+        return Converted(self, conversions) if conversions else self
+
+    def in_order(self) -> "Source":
+        """For a pass whose results go by the rows' places. See `watched`."""
+        return self
+
     def collected(self) -> "Memory":
         """The same rows in memory."""
-        frames = [pl.DataFrame(batch.columns) for batch in self.batches(2**20)]
+        frames, size = [], 0.0
+        for batch in self.batches(2**20):
+            frames.append(pl.DataFrame(batch.columns))
+            size += frames[-1].estimated_size()
+            require_memory(2 * size / 8, "Holding all the rows", "Use fewer rows or terms.")
         frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame()
         return Memory(frame.to_dict(), frame.height)
 
@@ -73,35 +114,73 @@ class Memory(Source):
     height: int
     start: int = 0
     guard: Any = None  # keeps the columns from changing
+    index: Any = None
 
-    def select(self, names: Sequence[str]) -> "Memory":
-        return replace(self, columns={name: self.columns[name] for name in names})
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self.columns)
+
+    def renamed(self, columns: Mapping[str, str]) -> "Memory":
+        chosen = {new: self.columns[own] for new, own in columns.items()}
+        height = common_height(chosen) if chosen else self.height
+        return Memory(chosen, height, self.start, self.guard, self.index)
 
     def head(self) -> Mapping[str, Column]:
         return self.columns
 
+    def batches(self, size: int) -> Iterator[Batch]:
+        return Batch(self.columns, self.start, self.height).split(size)
+
+    def beside(self, extra: Mapping[str, Any]) -> "Memory":
+        columns, index = dict(self.columns), self.index
+        for name, values in extra.items():
+            columns[name] = as_column(aligned(values, index, name), name)
+            index = index_of(values) if index is None else index
+        return replace(self, columns=columns, height=common_height(columns), index=index)
+
+    def converted(self, conversions: Conversions) -> "Memory":
+        whole = Batch(self.columns, self.start, self.height)
+        return replace(self, columns=whole.converted(conversions).columns) if conversions else self
+
     def collected(self) -> "Memory":
         return self
 
-    def batches(self, size: int) -> Iterator[Batch]:
-        return Batch(self.columns, self.start, self.height).split(size)
+
+def common_height(columns: Mapping[str, Column]) -> int:
+    heights = {len(column): name for name, column in columns.items()}
+    if len(heights) > 1:
+        sizes = ", but ".join(f"'{name}' has {count(n, 'row')}" for n, name in heights.items())
+        raise BetahatError(f"The columns must be equally long: {sizes}.")
+    return min(heights, default=0)
 
 
 @dataclass(frozen=True)
 class Stream(Source):
     frame: pl.LazyFrame
 
-    def select(self, names: Sequence[str]) -> "Stream":
-        return Stream(self.frame.select(column_named(name) for name in names))
+    @property
+    def names(self) -> Sequence[str]:
+        return self._schema().names()
+
+    def _schema(self) -> pl.Schema:
+        try:
+            return self.frame.collect_schema()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise unreadable(error) from None
+
+    def renamed(self, columns: Mapping[str, str]) -> "Stream":
+        return Stream(
+            self.frame.select(column_named(own).alias(new) for new, own in columns.items())
+        )
 
     def head(self) -> Mapping[str, Column]:
-        try:
-            schema = self.frame.collect_schema()
-            columns = pl.DataFrame(schema=schema).to_dict()
-            if texts := [name for name, dtype in schema.items() if dtype == pl.String]:
-                columns |= self.select(texts).frame.head(10_000).collect().to_dict()
-        except pl.exceptions.PolarsError as error:
-            raise unreadable(error) from None
+        schema = self._schema()
+        columns = pl.DataFrame(schema=schema).to_dict()
+        if texts := [column_named(name) for name, dtype in schema.items() if dtype == pl.String]:
+            try:
+                columns |= self.frame.select(texts).head(HEAD_ROWS).collect().to_dict()
+            except (pl.exceptions.PolarsError, OSError) as error:
+                raise unreadable(error) from None
         return columns
 
     def batches(self, size: int) -> Iterator[Batch]:
@@ -109,12 +188,41 @@ class Stream(Source):
         try:
             with progress("Reading", None, "rows") as advance:
                 for frame in self.frame.collect_batches():
-                    names, fetch = columns_of(frame)
-                    yield from Batch({n: fetch(n) for n in names}, start, frame.height).split(size)
+                    yield from Batch.of(frame, start).split(size)
                     start += frame.height
                     advance(frame.height)
         except (pl.exceptions.PolarsError, OSError) as error:
             raise unreadable(error) from None
+
+
+@dataclass(frozen=True)
+class Converted(Source):
+    """Rows that are not in memory, some of whose columns are converted as each batch is read."""
+
+    source: Source
+    conversions: Conversions
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.source.names
+
+    def renamed(self, columns: Mapping[str, str]) -> Source:
+        kept = {
+            new: self.conversions[own] for new, own in columns.items() if own in self.conversions
+        }
+        return self.source.renamed(columns).converted(kept)
+
+    def head(self) -> Mapping[str, Column]:
+        return Batch(self.source.head(), 0, 0).converted(self.conversions).columns
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        return (batch.converted(self.conversions) for batch in self.source.batches(size))
+
+    def fold(
+        self, summarise: Callable[[Batch], T | None], merge: Callable[[T, T], T], size: int
+    ) -> T | None:
+        conversions = self.conversions  # workers are sent these, and not the source
+        return self.source.fold(lambda batch: summarise(batch.converted(conversions)), merge, size)
 
 
 def column_named(name: str) -> pl.Expr:

@@ -1,0 +1,118 @@
+"""Sources that refuse a pass over other rows than the first pass saw."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from betahat.data.sources.frames import Column
+from betahat.data.sources.source import Batch, Memory, Source
+from betahat.errors import BetahatError
+from betahat.numerics.block import Array
+from betahat.numerics.parallel import merge_present
+from betahat.numerics.sampling import scramble
+
+T = TypeVar("T")
+_CHANGED = "The data has changed since it was first read for this model. Fit it again."
+_SAMPLED_ROWS = 256
+
+
+def watched(source: Source) -> Source:
+    """A stream or a cluster is checked in full, which costs little beside reading it. Rows in
+    memory are checked on a sample: they change only where they share the user's NumPy array."""
+    if isinstance(source, Memory):
+        fields = source.columns, source.height, source.start, source.guard, source.index
+        return _WatchedMemory(*fields, _sample_checksum(source))
+    return _WatchedStream(source)
+
+
+@dataclass(frozen=True)
+class _WatchedMemory(Memory):
+    checksum: int = 0
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        if _sample_checksum(self) != self.checksum:
+            raise BetahatError(_CHANGED)
+        return super().batches(size)
+
+
+def _sample_checksum(source: Memory) -> int:
+    checksum, step = 0, source.height // _SAMPLED_ROWS | 1
+    for column in source.columns.values():
+        if isinstance(column, np.ndarray):
+            checksum = crc32(column[::step].tobytes(), checksum)
+        elif not column.has_nulls() and column.dtype.is_numeric() and column.n_chunks() == 1:
+            checksum = crc32(column.to_physical().to_numpy()[::step].tobytes(), checksum)
+    return checksum
+
+
+@dataclass(frozen=True)
+class _WatchedStream(Source):
+    """A query with a join may give its rows in any order, which most passes do not mind."""
+
+    source: Source
+    ordered: bool = False
+    first: dict[str, int] = field(default_factory=dict)  # the first pass's checksums
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.source.names
+
+    def renamed(self, columns: Mapping[str, str]) -> Source:
+        return self.source.renamed(columns)
+
+    def head(self) -> Mapping[str, Column]:
+        return self.source.head()
+
+    def in_order(self) -> Source:
+        return replace(self, ordered=True)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        total = np.zeros(2, np.uint64)
+        for batch in self.source.batches(size):
+            total += _checksums(batch)
+            yield batch
+        self._compare(total)
+
+    def fold(
+        self, summarise: Callable[[Batch], T | None], merge: Callable[[T, T], T], size: int
+    ) -> T | None:
+        def both(a: Any, b: Any) -> tuple[Array, T | None]:
+            return a[0] + b[0], merge_present(a[1], b[1], merge)
+
+        found = self.source.fold(lambda batch: (_checksums(batch), summarise(batch)), both, size)
+        total, summary = found or (np.zeros(2, np.uint64), None)
+        self._compare(total)
+        return summary
+
+    def _compare(self, checksums: Array) -> None:
+        content, order = checksums.tolist()
+        if self.first.setdefault("content", content) != content:
+            raise BetahatError(_CHANGED)
+        if self.first.setdefault("order", order) != order and self.ordered:
+            raise BetahatError(
+                "The rows came in another order than when they were first read, and this result "
+                "goes by their places. Sort the query, or collect it, and fit the model again."
+            )
+
+
+def _checksums(batch: Batch) -> Array:
+    """Of the rows in any order, and in this order. Those of batches add up, however they split."""
+    rows = np.zeros(batch.height, np.uint64)
+    for column in batch.columns.values():
+        rows += _bits(column)
+        rows ^= rows >> np.uint64(29)  # else two changes of sign would cancel
+    rows = scramble(rows)
+    places = np.arange(batch.start, batch.start + batch.height, dtype=np.uint64)
+    return np.array([rows.sum(), np.dot(rows, places)])
+
+
+def _bits(column: Column) -> Array:
+    if isinstance(column, pl.Series) and not column.dtype.is_float():
+        # A category's code may differ between passes; its text does not.
+        text = isinstance(column.dtype, pl.Categorical)
+        return (column.cast(pl.String) if text else column).hash().to_numpy()
+    return np.asarray(column, float).view(np.uint64)
