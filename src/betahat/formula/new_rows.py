@@ -1,16 +1,19 @@
 """The rows to predict for, read as the rows that were fitted were."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
+
+import polars as pl
 
 from betahat.data.kinds import NUMBER, TEXT, is_like, kind_of, require_kind
 from betahat.data.reading.cells import Notation
 from betahat.data.sources.frames import Column, Names, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
-from betahat.data.sources.source import Memory, Source, common_height
+from betahat.data.sources.source import Batch, Memory, Source, common_height
 from betahat.data.text_columns import as_wanted, cells_of, require_unit, with_values
 from betahat.formula.design import Design
 from betahat.formula.stored_values import with_decimal_levels
@@ -34,16 +37,39 @@ def new_table(design: Design, new: Any, **options: Any) -> InputTable:
 
 
 def new_rows(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
-    """The design's predictors, and the columns in `also`. `new` may come from `new_table`.
+    """The design's predictors and the columns in `also`, from `new` in any form.
 
     A `Memory` is taken to hold values as the design has them, with dates as days.
     """
-    table = new if isinstance(new, InputTable) else new_table(design, new)
-    find = Names(table.names).find
-    own = {name: find(name) for name in (*design.predictors, *also)}
+    table = new_table(design, new)
+    own = _own_names(design, table, also)
     source = table.source(own)
-    if isinstance(new, Memory):
-        return source
+    return source if isinstance(new, Memory) else _as_fitted(design, table, own, source)
+
+
+def with_inputs(
+    design: Design, table: InputTable, size: int, also: Sequence[str] = ()
+) -> Iterator[tuple[Memory, pl.DataFrame]]:
+    """Batches to predict for, each with all its columns as they were given. There is at least one."""
+    own = _own_names(design, table, also)
+    given = {f"(input {j})": name for j, name in enumerate(table.names)}
+    source = _as_fitted(design, table, own, table.source(own | given))
+    batches = source.batches(size)
+    first = next(batches, None) or Batch({n: c[:0] for n, c in source.head().items()}, 0, 0)
+    for batch in chain([first], batches):
+        shown = pl.DataFrame({name: batch.columns[key] for key, name in given.items()})
+        yield Memory(batch.columns, batch.height, batch.start), shown
+
+
+def _own_names(design: Design, table: InputTable, also: Sequence[str]) -> dict[str, str]:
+    find = Names(table.names).find
+    return {name: find(name) for name in (*design.predictors, *also)}
+
+
+def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: Source) -> Source:
+    """The source with each of the design's columns of the kind, and in the unit, that it had."""
+    for name, notation in table.notations(own).items():
+        require_unit(name, notation, design.notations.get(name, Notation()))
     head = source.head()
     unlike = [n for n in own if design.kinds[n] != TEXT and not is_like(head[n], design.kinds[n])]
     texts = [name for name in unlike if kind_of(head[name]) == TEXT]

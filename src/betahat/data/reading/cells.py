@@ -9,7 +9,7 @@ from unicodedata import normalize
 import polars as pl
 
 from betahat.data.reading.dates import DATE, parse_dates, wraps_century
-from betahat.data.reading.numerals import NUMBER, NUMBER_LIKE, parse_numbers, with_exponents
+from betahat.data.reading.numerals import NUMBER, NUMBER_LIKE, SIZED, parse_numbers, with_exponents
 from betahat.errors import Ambiguous, BetahatError, count, listing, row_name
 
 SPACES = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -246,6 +246,7 @@ def _numbers(cells: pl.Series, spelling: Spelling, rows: Sequence[int]) -> Typed
     unit = str(units.drop_nulls().mode().min() or "")
     kind = f"numbers in {unit}" if unit else "numbers"
     _refuse_strays(cells, values.is_null() | (units != unit), kind, rows)
+    unit = SIZED if not unit and written is not cells else unit
     shown: str | None = mark
     if not spelling.mark and counts["."] == counts[","]:
         _refuse_two_readings(cells, readings["."]["value"], readings[","]["value"], spelling, rows)

@@ -12,6 +12,7 @@ _NO_CENTS = "[-–—]{1,2}"  # as in 310,-
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 _DIGITS = f"[.,]?[0-9](?:[.,]{_NO_CENTS}|[0-9.,'’]|[ \xa0\u202f\u2009][0-9]{{3}})*{_EXPONENT}"
 _WORD = "[A-Za-zÀ-ÖØ-öø-žΑ-я°µ][A-Za-zÀ-ÖØ-öø-žΑ-я°µ/²³]{0,5}"
+SIZED = "K/M/B"  # stands as the unit of a column that has several of these
 _SIZES = {gap + k: f"e{n}" for gap in (" ", "") for k, n in zip("kKMB", "3369")}
 _LOOKALIKES = dict(zip("−–－．，％０１２３４５６７８９", "---.,%0123456789"))
 
@@ -73,7 +74,7 @@ def with_exponents(cells: pl.Series, unit: str | None) -> pl.Series:
         return cells
     sizes = set(letters.fill_null("").filter(cells.is_not_null() & (cells != "0")).unique())
     mixed = len(sizes) > 1 and letters.count() > 1 and ("K" in sizes or {"M", "B"} <= sizes)
-    if mixed or unit is not None or cells.str.contains(_CURRENCY).any():
+    if mixed or unit == SIZED or cells.str.contains(_CURRENCY).any():
         return cells.zip_with(letters.is_null(), cells.str.replace_many(_SIZES))
     return cells
 
