@@ -50,7 +50,7 @@ def new_rows(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
 def with_inputs(
     design: Design, table: InputTable, size: int, also: Sequence[str] = ()
 ) -> Iterator[tuple[Memory, pl.DataFrame]]:
-    """Batches to predict for, each with all its columns as they were given. There is at least one."""
+    """At least one batch to predict for, each with all its columns as they were given."""
     own = _own_names(design, table, also)
     given = {f"(input {j})": name for j, name in enumerate(table.names)}
     source = _as_fitted(design, table, own, table.source(own | given))

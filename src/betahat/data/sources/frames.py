@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache
+from itertools import pairwise, starmap
 from math import prod
 from numbers import Real
 from typing import Any
@@ -16,6 +17,7 @@ import polars as pl
 from betahat.data.sources.alignment import aligned, index_of
 from betahat.errors import BetahatError, MissingColumn, listing, suggestion
 from betahat.memory import require_memory
+from betahat.numerics.parallel import THREADS, in_threads
 
 Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
 Wanted = Callable[[Sequence[str]], bool] | None  # whether column names are those needed
@@ -289,13 +291,25 @@ def matrix_columns(x: Any, width: int | None = None) -> dict[str, Column]:
     if array.ndim != 2 or width not in (None, array.shape[1]):
         wanted = "rows and columns" if width is None else f"{width} columns"
         raise BetahatError(f"x must have {wanted}, but has shape {np.shape(x)}.")
-    if sparse:
-        return {f"x{j}": column for j, column in enumerate(array.T, 1)}
+    return {f"x{j}": column for j, column in enumerate((array if sparse else _copy(array)).T, 1)}
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    """In column order, and safe from the user's later changes."""
     copy = np.empty(array.shape, np.float32 if array.dtype == np.float32 else float, order="F")
-    step = len(array) if array.flags.f_contiguous else 256  # transposes within the cache
-    for start in range(0, len(array), step or 1):
-        copy[start : start + step] = array[start : start + step]
-    return {f"x{j}": column for j, column in enumerate(copy.T, 1)}
+    strip = len(array) if array.flags.f_contiguous else max(2**15 // array.shape[1], 256)
+
+    def fill(part: range) -> None:
+        for start in part[:: strip or 1]:  # a strip is transposed within the cache
+            rows = slice(start, min(start + strip, part.stop))
+            copy[rows] = array[rows]
+
+    if array.size < 2**20:
+        fill(range(len(array)))
+    else:
+        ends = np.linspace(0, len(array), THREADS + 1).astype(int)
+        list(in_threads(fill, starmap(range, pairwise(ends))))
+    return copy
 
 
 def loosely(text: str) -> str:
