@@ -5,13 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 import betahat as bh
-from betahat.analysis.inference.effects import Means
-from betahat.models.linear.lm import LinearFit
-from betahat.models.penalised.fit import PenalisedFit
 
 MEMBERS = {
-    LinearFit: ("coef", "tidy", "glance", "augment", "predict"),
-    PenalisedFit: (
+    bh.LinearFit: ("coef", "vcov", "tidy", "glance", "augment", "predict"),
+    bh.PenalisedFit: (
         "lambdas",
         "lambda_min",
         "lambda_1se",
@@ -21,8 +18,14 @@ MEMBERS = {
         "glance",
         "predict",
     ),
-    Means: ("differences",),
+    bh.Means: ("differences",),
 }
+
+
+def fenced(text):
+    """With the example, which ends a docstring, set as code."""
+    words, prompt, example = text.partition(">>> ")
+    return f"{words}```pycon\n{prompt}{example}\n```" if prompt else words
 
 
 def entry(name, thing):
@@ -32,7 +35,7 @@ def entry(name, thing):
             p.replace(annotation=empty) for p in signature.parameters.values() if p.name != "self"
         ]
         name += str(inspect.Signature(bare))
-    return f"### `{name}`\n\n{inspect.getdoc(thing)}\n"
+    return f"### `{name}`\n\n{fenced(inspect.getdoc(thing))}\n"
 
 
 def page():
@@ -40,7 +43,7 @@ def page():
         "# API reference\n\nWritten from the docstrings by `python docs/api.py`.\n",
         "## Functions\n",
     ]
-    parts += [entry(name, getattr(bh, name)) for name in bh.__all__ if name != "BetahatError"]
+    parts += [entry(name, getattr(bh, name)) for name in bh.__all__ if name.islower()]
     for cls, names in MEMBERS.items():
         parts += [f"## {cls.__name__}\n\n{inspect.getdoc(cls)}\n"]
         parts += [entry(name, getattr(cls, name)) for name in names]

@@ -38,7 +38,9 @@ def test_dependent_whole_number_columns_match_exact_arithmetic(seed, n, p):
     estimates, rss, total = exact_fit(x, y)
     fit = bh.lm(x=x, y=y)
     assert_allclose(list(fit.coef.values()), estimates, rtol=1e-10, atol=1e-13)
-    assert_allclose([fit.solution.rss, fit.explained], [rss, total - rss], rtol=1e-9, atol=1e-20)
+    assert_allclose(
+        [fit.solution.rss, fit.solution.explained], [rss, total - rss], rtol=1e-9, atol=1e-20
+    )
 
 
 @pytest.mark.parametrize("closeness", [1e-3, 1e-5, 1e-7])

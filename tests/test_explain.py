@@ -195,7 +195,7 @@ def test_other_kinds_of_fit(cars):
     assert said(bh.lm_mle("mpg ~ wt", cars), "Where wt is 1")[1] == pytest.approx(expected, 1e-5)
     own = bh.mle(lambda m: (m - 3) ** 2 / 2, {"m": 0})
     assert "m is estimated at 3 (95% interval: 1.04 to 4.96)" in text(own)
-    with pytest.raises(bh.BetahatError, match="one fitted model"):
+    with pytest.raises(bh.BetahatError, match="a fitted model"):
         bh.explain(cars)
 
 

@@ -47,7 +47,7 @@ def test_cr2_with_large_clusters_is_the_t_test_of_their_means():
     y, group = np.random.default_rng(1).normal(size=(30, 10_000)), np.repeat(np.arange(30), 10_000)
     fit = bh.lm("y ~ 1", {"y": y.ravel(), "g": group}, cluster="g")
     assert fit.tidy()["std_error"][0] == pytest.approx(y.mean(axis=1).std(ddof=1) / 30**0.5)
-    assert fit.coefficient_df == pytest.approx([29])
+    assert fit.by_term(fit.inference.coefficient_df) == pytest.approx([29])
 
 
 @pytest.mark.parametrize(

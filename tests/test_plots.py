@@ -14,7 +14,7 @@ from scipy import stats
 
 import betahat as bh
 from betahat.analysis.diagnostics.row_sample import RowSample
-from betahat.analysis.guides import smooth
+from betahat.numerics.lowess import smooth
 from betahat.reporting.plots.plot import kinds
 
 pytestmark = pytest.mark.filterwarnings("error")

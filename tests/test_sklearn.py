@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -26,3 +28,21 @@ def test_in_a_pipeline(cars):
     assert ours[-1].fit_.glance()["vcov"][0] == "HC3"
     lasso = make_pipeline(StandardScaler(), estimators.LassoCV(at="1se")).fit(x, y)
     assert_allclose(lasso.predict(x), bh.lasso(x=np.array(x), y=y).predict(at="1se")["fit"])
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [estimators.LinearRegression(), estimators.LassoCV(), estimators.LassoCV(at=0.0123)],
+    ids=str,
+)
+def test_a_pickled_estimator_predicts_and_holds_no_training_rows(estimator):
+    x = np.random.default_rng(0).normal(size=(50_000, 5))
+    pickled = pickle.dumps(estimator.fit(x[:, 1:], x[:, 0] + x[:, 1]))
+    assert len(pickled) < 50_000
+    assert pickle.loads(pickled).predict(x[:3, 1:]) == pytest.approx(estimator.predict(x[:3, 1:]))
+
+
+def test_an_unseen_one_hot_level_gets_a_prediction():
+    x = np.eye(3)[[0, 0, 1, 1, 2, 2]]
+    found = estimators.LinearRegression().fit(x, [1, 3, 4, 6, 7, 9]).predict([[0, 1, 0], [0, 0, 0]])
+    assert found == pytest.approx([5, 8])

@@ -1,8 +1,14 @@
+import base64
+import hashlib
+import io
 import json
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +17,8 @@ from polars.testing import assert_frame_equal
 
 import betahat as bh
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parent / "saved" / "version1"
+EXPECTED = json.loads((SAVED / "expected.json").read_text())
 MODEL = "log(price) ~ poly(size, 2) * garage + ns(age, 3) + agent + I(2 * age) + offset(rooms / 99)"
 FITS = {
     "lm": lambda d: bh.lm(MODEL, d, weights="w"),
@@ -69,10 +76,116 @@ def test_version_one_files_open(kind):
     assert "mpg ~ cyl + hp + wt" in str(fit)
 
 
+@pytest.mark.parametrize("again", [False, True], ids=["as saved", "saved again"])
+@pytest.mark.parametrize("name", EXPECTED)
+def test_version_one_files_give_what_they_gave(tmp_path, name, again):
+    fit, expected = bh.load(SAVED / f"{name}.json"), EXPECTED[name]
+    if again:
+        bh.save(fit, tmp_path / "m.json")
+        fit = bh.load(tmp_path / "m.json")
+    tables = {"tidy": fit.tidy(), "glance": fit.glance()}
+    tables["predict"] = fit.predict(SAVED / "new.csv", **expected["options"])
+    if "anova" in expected:
+        tables["anova"] = bh.anova(fit, type=2).tidy()
+    assert fit.notes == expected["notes"]
+    for ask, table in tables.items():
+        for column, values in expected[ask].items():
+            wanted = [pytest.approx(v, rel=1e-11, abs=0) if type(v) is float else v for v in values]
+            assert table[column].to_list() == wanted, (ask, column)
+
+
+def test_a_version_one_condition_is_still_missing_for_a_missing_value():
+    new = {"a": [5.0, 5.0], "b": [60.0, 60.0], "k": [None, 2]}
+    assert bh.load(SAVED / "conditions.json").predict(new)["fit"].is_null().to_list() == [
+        True,
+        False,
+    ]
+
+
+def test_a_thousand_levels_take_under_eight_megabytes():
+    g, y = np.arange(3000) % 1000, np.random.default_rng(0).normal(size=3000)
+    bh.save(bh.lm("y ~ factor(g)", {"y": y, "g": g}), file := io.BytesIO())
+    assert len(file.getvalue()) < 8e6
+
+
+def test_a_loaded_model_reads_new_rows_as_it_read_its_own(tmp_path):
+    (tmp_path / "a.csv").write_text("y,x\n1,1\n3,2\n4,4\n9,-999\n")
+    bh.save(bh.lm("y ~ x", bh.read(tmp_path / "a.csv", missing=-999)), tmp_path / "m.json")
+    assert bh.load(tmp_path / "m.json").predict(tmp_path / "a.csv")["fit"][3] is None
+
+
+def test_another_program_can_predict_by_following_the_manual(cars):
+    fit = bh.lm("mpg ~ poly(hp, 2) + scale(wt) * factor(cyl)", cars, vcov="HC1")
+    bh.save(fit, file := io.BytesIO())
+    model, hp, wt, cyl = json.loads(file.getvalue())["model"], 120, 3.1, 8
+
+    poly, scale = model["constants"]["poly(hp, 2)"], model["constants"]["scale(wt)"]
+    p = [0, poly["count"] ** -0.5]
+    for alpha, beta, before in zip(poly["alpha"], poly["beta"], [0, *poly["beta"]]):
+        p.append(((hp - poly["center"] - alpha) * p[-1] - before * p[-2]) / beta)
+    values = {"poly(hp, 2)": p[2:], "scale(wt)": [(wt - scale["center"]) / scale["scale"]]}
+    values["factor(cyl)"] = np.equal(model["variables"]["factor(cyl)"]["levels"]["values"], cyl)
+    z = [1]
+    for term in model["terms"]:
+        columns = [1]
+        for label in term["variables"]:
+            skipped = "levels" in model["variables"][label] and label not in term["all_levels"]
+            columns = np.kron(values[label][skipped:], columns)
+        z += list(columns)
+    coefficients, covariance = model["coefficients"], model["covariance"]
+    centred = np.subtract(z, coefficients["center"])
+    fitted = coefficients["base"] + centred @ coefficients["slopes"]
+
+    def triangle(text, size):
+        upper = np.zeros((size, size))
+        upper[np.triu_indices(size)] = np.frombuffer(base64.b64decode(text), "<f8")
+        return upper
+
+    kept = np.flatnonzero([value is not None for value in coefficients["estimates"]])
+    r = np.linalg.qr(triangle(model["cross_products"]["triangle"], len(z) + 1)[:, kept], "r")
+    u = np.linalg.solve(r.T * np.sign(r.diagonal()), centred[kept])
+    meat = triangle(covariance["meat"], len(kept))
+    error = np.sqrt(u @ (meat + np.triu(meat, 1).T) @ u)
+    ours = fit.predict({"hp": [hp], "wt": [wt], "cyl": [cyl]}, interval="confidence")
+    assert [fitted, fitted + 2.0638985616280 * error] == pytest.approx(ours.row(0)[0:3:2])  # t, 24
+
+
+def paths(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 2)):
+            yield from paths(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("kind", ["HC3", "CR2", "lasso", "lm_mle", "lad", "version 1"])
+def test_a_file_that_breaks_the_schema_is_our_error_whatever_its_digest(homes, tmp_path, kind):
+    file, rng = tmp_path / "m.json", np.random.default_rng(0)
+    bh.save(FITS.get(kind, FITS["lm"])(homes), file)
+    text = (SAVED / "factors.json" if kind == "version 1" else file).read_text()
+    new = pl.read_csv(SAVED / "new.csv") if kind == "version 1" else homes[:3]
+    wrong, refusals = [None, "a", -1, 0, 1e308, True, [], [1.5], {}, "remove"], 0
+    places = list(paths(json.loads(text)["model"], ("model",)))
+    for j in rng.permutation(len(places))[:150]:
+        document, value = json.loads(text), wrong[rng.integers(len(wrong))]
+        holder = reduce(getitem, places[j][:-1], document)
+        holder[places[j][-1]] = value
+        if value == "remove":
+            del holder[places[j][-1]]
+        document["sha256"] = hashlib.sha256(json.dumps(document.get("model")).encode()).hexdigest()
+        file.write_text(json.dumps(document))
+        try:
+            with np.errstate(all="ignore"):
+                fit = bh.load(file)
+                assert str(fit) and len(fit.predict(new)) == len(new)
+        except bh.BetahatError:
+            refusals += 1
+    assert refusals > 50  # many of the others are legal values
+
+
 def test_a_newer_or_damaged_file_is_refused(tmp_path):
     text = (SAVED / "lm-1.json").read_text()
     cases = {
-        "newer than this betahat": text.replace('"version": 1', '"version": 2'),
+        "newer than this betahat": text.replace('"version": 1', '"version": 3'),
         "has changed since it was saved": text.replace("38.75", "48.75"),
         "is damaged": text[:500],
         "not a saved model": "[1]",

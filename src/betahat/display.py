@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -14,7 +15,18 @@ if TYPE_CHECKING:
 
 WIDTH = 100
 MOST_ROWS = 60  # a longer per-row table is printed as its two ends
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_PLAINER = {
+    "−": "-",
+    "×": "x",
+    "²": "^2",
+    "√": "sqrt",
+    "Σ": "sum",
+    "±": "+/-",
+    "≥": ">=",
+    "≤": "<=",
+}
+_PLAINER |= {"ŷ": "yhat", "ȳ": "ybar", "\N{COMBINING MACRON}": "bar", "’": "'", "–": "-"}
 
 
 class Heading(str):
@@ -41,7 +53,7 @@ class Printable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return as_text(self.sections())
+        return encodable(as_text(self.sections()), getattr(sys.stdout, "encoding", None))
 
     def _repr_html_(self) -> str:
         return as_html(self.sections())
@@ -134,8 +146,21 @@ def as_text(sections: Sequence[Section]) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
+    """Users' text must not drive the terminal, nor hold what XML forbids."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def encodable(text: str, encoding: str | None) -> str:
+    """With plainer signs for those that this encoding lacks, so that printing never fails."""
+    if text.isascii() or encoding is None:
+        return text
+    lacking = {sign for sign in set(text) if not sign.encode(encoding, "ignore")}
+    text = text.replace("⁻¹", "^-1") if "⁻" in lacking else text
+    return text.translate({ord(sign): _PLAINER.get(sign) or _unaccented(sign) for sign in lacking})
+
+
+def _unaccented(sign: str) -> str:
+    return unicodedata.normalize("NFKD", sign).encode("ascii", "ignore").decode() or "?"
 
 
 def _width(text: str) -> int:

@@ -4,12 +4,15 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 from uuid import uuid4
 
 from betahat.errors import BetahatError
 
 PathLike = str | os.PathLike[str]
+Output = PathLike | BinaryIO
 
 
 def as_path(path: PathLike) -> Path:
@@ -47,3 +50,14 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]
     finally:
         if os.path.exists(scratch):
             scratch.unlink()
+
+
+@contextmanager
+def writing(output: Output, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
+    """Yields a file for bytes, which reach the path or the open file only if the block succeeds."""
+    if hasattr(output, "write"):
+        yield (buffer := BytesIO())
+        output.write(buffer.getvalue())
+    else:
+        with replacing(output, inputs) as scratch, scratch.open("wb") as file:
+            yield file

@@ -7,6 +7,7 @@ import numpy as np
 
 import betahat as bh
 from betahat.errors import import_extra
+from betahat.models.variance import Vcov
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "sklearn")
@@ -38,21 +39,39 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """An aliased column counts as zero, as scikit-learn needs a number for every row."""
         check_is_fitted(self)
         sparse = "csc" if self.__sklearn_tags__().input_tags.sparse else False
         X = validate_data(self, X, reset=False, accept_sparse=sparse)
-        return self.fit_.predict(X, **self._choice())["fit"].to_numpy().copy()
+        return self._predict(X)
+
+    def _predict(self, x: Any) -> np.ndarray:
+        return self.fit_.predict(x, **self._choice())["fit"].to_numpy().copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled estimator holds no training rows."""
+        state = dict(super().__getstate__())
+        if "fit_" in state:
+            state["fit_"] = self._without_rows()
+        return state
+
+    def _without_rows(self) -> "bh.Fit":
+        return self.fit_.without_rows()
 
 
 class LinearRegression(_Regressor):
     """Least squares, by `betahat.lm`. `vcov` is the kind of standard errors in `fit_`."""
 
-    def __init__(self, *, fit_intercept: bool = True, vcov: str | None = None) -> None:
+    def __init__(self, *, fit_intercept: bool = True, vcov: Vcov | None = None) -> None:
         self.fit_intercept = fit_intercept
         self.vcov = vcov
 
     def _fit(self, x: Any, y: Any, **options: Any) -> Any:
         return bh.lm(x=x, y=y, vcov=self.vcov, **options)
+
+    def _predict(self, x: Any) -> np.ndarray:
+        center, slopes = self.fit_.predictor.center, self.fit_.predictor.slopes
+        return (x - center[1:-1]) @ slopes[1:-1] + (slopes[0] + center[-1])
 
 
 class _Penalised(_Regressor):
@@ -80,6 +99,11 @@ class _Penalised(_Regressor):
 
     def _choice(self) -> dict[str, Any]:
         return {"at": self.at}
+
+    def _without_rows(self) -> "bh.Fit":
+        """A lambda off the grid is solved for first, since that needs the rows."""
+        named = isinstance(self.at, str)
+        return (self.fit_ if named else self.fit_.only_at(self.at)).without_rows()
 
     def _fit(self, x: Any, y: Any, **options: Any) -> Any:
         if isinstance(self.cv, Integral):

@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, kind_of, parsed
-from betahat.data.sources.frames import Column
-from betahat.data.sources.input_table import InputTable
-from betahat.data.sources.source import Batch, Memory, Source
+from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, is_string, kind_of
+from betahat.data.reading.cells import Notation
+from betahat.data.sources.input_table import Data, InputTable
+from betahat.data.sources.source import Batch, Source
+from betahat.data.text_columns import cells_of, with_values
 from betahat.display import Heading, Result, Section, Table, note_sections, number
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.factors import MOST_LEVELS
 from betahat.formula.levels import Levels
 from betahat.memory import require_memory
-from betahat.models.fit import frame
+from betahat.models.tables import frame
 from betahat.numerics.block import Array
 from betahat.numerics.pairwise import Pairwise
 from betahat.numerics.parallel import in_threads
@@ -113,15 +114,22 @@ def _tally(counts: pl.DataFrame) -> pl.DataFrame:
     return totals.sort("count", "level", descending=[True, False]).head(MOST_LEVELS + 1)
 
 
-def describe(data: Any) -> Description:
+def describe(data: Data) -> Description:
     """Each column's type and missing count, with R's six-number summary and the sd, or its
-    levels' counts (`.levels`); and the numeric columns' `.correlations`."""
+    levels' counts (`.levels`); and the numeric columns' `.correlations`.
+
+    - `data`: a table of any kind that `lm` takes.
+
+    Returns a `Description`, which has a row for each column.
+
+    >>> bh.describe(cars).tidy().filter(column="mpg")["median"][0]
+    19.2
+    """
     table = InputTable(data)
     source = table.source({name: name for name in table.names})
     notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
-    head = {name: _typed(column, notes) for name, column in source.head().items()}
-    if isinstance(source, Memory):
-        source = replace(source, columns=head)
+    source = _with_text_typed(source, notes)
+    head = source.head()
     kinds = {name: kind_of(column) or "other" for name, column in head.items()}
     numeric = [name for name, kind in kinds.items() if kind in (NUMBER, DATE)]
     others = [name for name, kind in kinds.items() if kind not in (NUMBER, DATE)]
@@ -169,12 +177,15 @@ def describe(data: Any) -> Description:
     )
 
 
-def _typed(column: Column, notes: list[str]) -> Column:
-    try:
-        return parsed(column)
-    except BetahatError as error:
-        notes.append(str(error))
-        return column
+def _with_text_typed(source: Source, notes: list[str]) -> Source:
+    """Numbers and dates that are held as text are described as what they are."""
+    texts, found = [name for name, column in source.head().items() if is_string(column)], {}
+    for name, cells in cells_of(source, texts).items():
+        try:
+            found[name] = cells.typed(Notation())
+        except BetahatError as error:
+            notes.append(str(error))
+    return with_values(source, found)
 
 
 def _code_notes(values: Mapping[str, Array], ends: Array) -> list[str]:

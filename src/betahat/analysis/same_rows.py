@@ -1,44 +1,14 @@
-"""What the questions share: the fit that they need, and whether several fits are comparable."""
+"""Whether several fits are of the same rows, response and weights."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
 import numpy as np
 
 from betahat.errors import BetahatError, count
 from betahat.formula.chunk import Chunk
-from betahat.formula.design import Term
 from betahat.formula.rows import Rows
-from betahat.models.fit import CoefficientFit, Fit
-from betahat.models.linear.lm import LinearFit
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
-
-F = TypeVar("F", bound=Fit)
-_MADE_BY = {LinearFit: "lm()", CoefficientFit: "lm(), lm_mle() or lad()", Fit: "a formula"}
-
-
-def require_fit(fit: Any, kind: type[F], question: str) -> F:
-    if not isinstance(fit, kind):
-        given = f"one by {fit.method}" if isinstance(fit, Fit) else type(fit).__name__
-        raise BetahatError(f"{question}() takes a fit from {_MADE_BY[kind]}, not {given}.")
-    return fit
-
-
-def flattened(given: Sequence[Any]) -> list[Any]:
-    """Arguments given one by one, or as a list."""
-    return [one for item in given for one in (item if isinstance(item, list | tuple) else [item])]
-
-
-def places(kept: Array, terms: Sequence[Term]) -> Array:
-    """Where these terms' columns are among the kept ones."""
-    ends = kept.searchsorted([(term.start, term.stop) for term in terms]).reshape(-1, 2)
-    return np.array([j for start, stop in ends.tolist() for j in range(start, stop)], int)
-
-
-def covariance_notes(fit: CoefficientFit) -> list[str]:
-    """The fit's notes, and the kind of errors that its tests use."""
-    return [f"Standard errors and tests are {fit.covariance.label}.", *fit.notes]
 
 
 def require_same_rows(every: Sequence[Rows]) -> None:
@@ -73,4 +43,4 @@ def _fingerprint(rows: Rows) -> Array:
         hashed = [scramble(keys + (column + 0.0).view(np.uint64)) for column in columns]
         return np.array([each.sum() for each in (keys, *hashed)])
 
-    return rows.fold(sums, np.add)
+    return rows.in_order().fold(sums, np.add)

@@ -21,6 +21,7 @@ _DATA = "a file, a glob, a folder of Parquet files, - for standard input, or the
 READ_OPTIONS = {
     "sheet": "a workbook's sheet, by name",
     "cells": "the range that holds the table, as A1:E65",
+    "header": "the row that holds the names, counted from 1; 0 if none does (default: found)",
     "encoding": "the text's encoding (default: UTF-8)",
     "separator": "the character between fields, or 'tab' or 'space' (default: found)",
     "decimal": "the decimal mark, . or , (default: found)",
@@ -144,7 +145,9 @@ def _folds(text: str) -> int | str:
 
 def misuse(options: Any) -> str | None:
     """What is wrong with options that are each right on their own."""
-    given = {name for name, value in vars(options).items() if value not in (None, False)}
+    given = {
+        name for name, value in vars(options).items() if value is not None and value is not False
+    }
     method = getattr(options, "method", "ls")
     only_ls = given & {"vcov", "cluster", "lags", "check", "anova", "working", "weights"}
     if method != "ls" and only_ls:

@@ -13,12 +13,11 @@ import polars as pl
 
 import betahat as bh
 from betahat.cli.arguments import READ_OPTIONS
-from betahat.data.datasets import CREDITS
-from betahat.data.reading.read import scan
-from betahat.data.sources.input_table import InputTable
-from betahat.data.sources.source import Batch, Memory
-from betahat.display import as_text, note_sections, printable
+from betahat.data.sources.frames import Names
+from betahat.display import as_text, printable
 from betahat.files import refuse_overwriting
+from betahat.formula.new_rows import new_table, with_inputs
+from betahat.request import Call, Request, bundled, open_data, records
 
 _PREDICTED_AT_ONCE = 250_000
 _CALLS_AS_OPTIONS = (
@@ -35,19 +34,20 @@ def run(options: Namespace) -> None:
         refuse_overwriting(path, _given(options, "data", "model").values())
     if "~" in options.data[1:] and "~" not in vars(options).get("formula", "~"):
         raise bh.BetahatError("Give the data first, then the formula.")
-    options.fit = bh.load(options.model) if options.command == "predict" else None
+    if options.command == "predict":
+        _predict(options)
+        return
     with ExitStack() as stack:
         reading = _given(options, *READ_OPTIONS)
-        if options.data in CREDITS and not os.path.isfile(options.data):
-            data: Any = bh.dataset(options.data)
-        elif getattr(options, "scheduler", None):
+        formulas = vars(options).get("formulas") or list(_given(options, "formula").values())
+        if getattr(options, "scheduler", None) and bundled(options.data) is None:
             from betahat.data.sources.cluster import connected, read_on_cluster
 
             stack.enter_context(connected(options.scheduler))
             data = read_on_cluster(options.data, reading)
         else:
-            data = scan(options.data, **reading)
-        commands = {"compare": _compare, "predict": _predict, "describe": _describe}
+            data = open_data(options.data, reading, formulas)
+        commands = {"compare": _compare, "describe": _describe}
         commands.get(options.command, _fit)(options, data)
 
 
@@ -55,38 +55,34 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def _fitted(options: Namespace, formula: str, data: Any) -> Any:
+def _request(options: Namespace, formula: str) -> Request:
     methods = {"ls": "lm", "mle": "lm_mle", "compare": "lm", "elastic-net": "elastic_net"}
     method = getattr(options, "method", options.command)
     settings = ("weights", "vcov", "cluster", "lags", "quantile", "alpha", "folds", "seed")
-    return getattr(bh, methods.get(method, method))(formula, data, **_given(options, *settings))
+    given = vars(options)
+    questions = {
+        "anova": Call("anova", options={"type": given.get("anova")}),
+        "test": Call("hypothesis", tuple(given.get("test") or ())),
+        **{name: Call(name) for name in ("check", "working", "explain")},
+    }
+    asked = {name: call for name, call in questions.items() if given.get(name)}
+    return Request(formula, methods.get(method, method), _given(options, *settings), asked)
 
 
 def _fit(options: Namespace, data: Any) -> None:
-    fit = _fitted(options, options.formula, data)
-    questions: dict[str, Any] = {
-        "anova": lambda: bh.anova(fit, type=options.anova),
-        "test": lambda: bh.hypothesis(fit, *options.test),
-        "check": lambda: bh.check(fit),
-        "working": lambda: bh.working(fit),
-        "explain": lambda: bh.explain(fit),
-    }
-    answers = {name: ask() for name, ask in questions.items() if getattr(options, name, None)}
+    results = _request(options, options.formula).run(data)
     if options.json:
-        found = {"coefficients": _rows(fit.tidy()), "model": _rows(fit.glance())[0]}
-        found |= {"cv": _rows(fit.cv)} if hasattr(fit, "cv") else {}
-        text = _json(found | {k: _rows(v.tidy()) for k, v in answers.items()}, fit.notes)
+        text = _json(results.records(), results.fit.notes)
     else:
-        shown = note_sections(fit.notes)  # once is enough
-        more = [s for answer in answers.values() for s in answer.sections() if s not in shown]
-        text = as_text([*fit.sections(), *more, *[_CALLS_AS_OPTIONS] * ("check" in answers)])
-    _finish(options, fit, text)
+        advice = [_CALLS_AS_OPTIONS] if "check" in results.answers else []
+        text = as_text([*results.sections(), *advice])
+    _finish(options, results.fit, text)
 
 
 def _compare(options: Namespace, data: Any) -> None:
-    fits = [_fitted(options, formula, data) for formula in options.formulas]
+    fits = [_request(options, formula).fit(data) for formula in options.formulas]
     result = bh.compare(fits)
-    text = _json({"models": _rows(result.tidy())}, result.notes) if options.json else str(result)
+    text = _json({"models": records(result.tidy())}, result.notes) if options.json else str(result)
     _finish(options, fits, text)
 
 
@@ -94,8 +90,8 @@ def _describe(options: Namespace, data: Any) -> None:
     result = bh.describe(data)
     text = str(result)
     if options.json:
-        found = {"columns": _rows(result.tidy()), "correlations": _rows(result.correlations)}
-        levels = {name: _rows(counts) for name, counts in result.levels.items()}
+        found = {"columns": records(result.tidy()), "correlations": records(result.correlations)}
+        levels = {name: records(counts) for name, counts in result.levels.items()}
         text = _json(found | {"levels": levels}, result.notes)
     _finish(options, result, text)
 
@@ -108,43 +104,37 @@ def _finish(options: Namespace, result: Any, text: str) -> None:
     print(text)
 
 
-def _predict(options: Namespace, data: Any) -> None:
+def _predict(options: Namespace) -> None:
     from betahat.data.writing import write
-    from betahat.models.linear.residuals import logarithm
+    from betahat.formula.response import response_scale
 
-    fit, table = options.fit, InputTable(data)
+    fit, example = bh.load(options.model), bundled(options.data)
+    data = options.data if example is None else example
+    table = new_table(fit.design, data, **_given(options, *READ_OPTIONS))
     settings = _given(options, "interval", "level", "scale", "at")
     known = signature(fit.predict).parameters.keys()
     if unknown := settings.keys() - known:
         raise bh.BetahatError(f"--{min(unknown)} does not apply to a model by {fit.method}.")
 
     def predicted() -> Iterator[pl.DataFrame]:
-        source = table.source({name: name for name in table.names})
-        batches = source.batches(_PREDICTED_AT_ONCE)
-        for batch in [Batch(source.head(), 0, 0)] if source.height == 0 else batches:
-            rows = pl.DataFrame(batch.columns)
-            for column in fit.predict(Memory(batch.columns, batch.height, batch.start), **settings):
+        weights = fit.design.weights if options.interval == "prediction" else None
+        also = [weights] if weights and Names(table.names).has_all([weights]) else []
+        for batch, rows in with_inputs(fit.design, table, _PREDICTED_AT_ONCE, also):
+            for column in fit.predict(batch, **settings):
                 name = column.name
                 while name in rows.columns:
                     name += "_predicted"
                 rows = rows.with_columns(column.alias(name))
             yield rows
 
-    if fit.design.nodes[fit.design.response].args and options.scale != "response":
-        undo = "; --scale response undoes the log" * (
-            "scale" in known and bool(logarithm(fit.design))
-        )
-        print(f"The predictions are of {printable(fit.design.response)}{undo}.", file=sys.stderr)
+    response = str(fit.design.response)
+    if fit.design.nodes[response].args and options.scale != "response":
+        undo = "; --scale response undoes that" if response_scale(fit.design).complete else ""
+        print(f"The predictions are of {printable(response)}{undo}.", file=sys.stderr)
     if options.json:
-        print(_json({"predictions": [r for rows in predicted() for r in _rows(rows)]}, fit.notes))
+        print(_json({"predictions": [r for rows in predicted() for r in records(rows)]}, fit.notes))
     else:
         write(predicted(), options.output, [options.model, *getattr(table.origin, "paths", ())])
-
-
-def _rows(table: pl.DataFrame) -> list[dict[str, Any]]:
-    """JSON has no infinity, so that is null too."""
-    floats = pl.selectors.float()
-    return table.with_columns(pl.when(floats.is_finite()).then(floats)).to_dicts()
 
 
 def _json(members: dict[str, Any], notes: Any) -> str:

@@ -12,7 +12,6 @@ from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design
 from betahat.formula.functions.entry import Call, Constants, Seen, are_numbers
 from betahat.formula.functions.evaluation import calls, evaluate, is_learned, shapes, with_constants
-from betahat.formula.functions.interim import for_readers
 from betahat.formula.syntax import Node
 from betahat.numerics.bases import Recurrence
 from betahat.numerics.block import Array
@@ -92,7 +91,7 @@ def learn_constants(
             raise BetahatError(f"{call.node.label} has no values to work from.")
         find = partial(_quantiles, call, design, source, found.sample)
         constants = learning.learn(call, Seen(found.low, found.high, found.moments, find))
-        learned[call.node.label] = for_readers(call.node.text, constants)
+        learned[call.node.label] = constants
     return learned
 
 

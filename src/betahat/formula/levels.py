@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ class Levels:
 
     kind: str
     values: tuple[Any, ...]
-    labels: tuple[str, ...] = field(default=(), metadata={"saved": False})
+    labels: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)

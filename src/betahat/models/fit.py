@@ -1,27 +1,41 @@
-"""What every fit from a formula has: a design, notes, rows, and predictions for new ones."""
+"""The one interface of a model. A question asks it for a part, never for its class.
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+| part | answers |
+|---|---|
+| `estimator` | how it was fitted, and the same fit of other rows |
+| `predictor` | the fitted value of any row, and which rows it determines |
+| `row_values` | each row's residual, score and leverage |
+| `inference` | standard errors, contrasts and tests |
+| `solution` | the sums of squares of least squares |
+| `likelihood`, `penalty_path` | see `models.parts` |
+
+A part that a model lacks is None, and its `require_` method raises the one error for that.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from betahat.data.sources.frames import Names, is_named_table, matrix_columns
-from betahat.data.sources.input_table import InputTable
-from betahat.data.sources.source import Batch, Memory
 from betahat.display import Printable
-from betahat.errors import BetahatError, require_choice, row_name
-from betahat.formula.chunk import Chunk, encode
+from betahat.errors import BetahatError, NotAvailable, require_choice
 from betahat.formula.design import Design
-from betahat.formula.rows import Rows, chunk_rows
+from betahat.formula.rows import Rows
+from betahat.models.parts import Likelihood, PenaltyPath
+from betahat.models.prediction import Interval, Intervals, on_response_scale, predictions
+from betahat.models.row_values import ResidualSummary, RowStatistics, RowValues
+from betahat.models.tables import checked_level, coefficient_table, one_row
 from betahat.numerics.block import Array
-from betahat.numerics.covariance import Covariance, critical, tail
+from betahat.numerics.inference import Inference
+from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.solution import Solution
+
+T = TypeVar("T")
+Scale = Literal["model", "response"]
 
 # What users of other packages will try.
 _ELSEWHERE = {
@@ -34,19 +48,86 @@ _ELSEWHERE = {
 }
 
 
+class Model(Printable):
+    """Any fitted model, also one of the user's own likelihood."""
+
+    notes: list[str]
+    nobs: int | None
+
+    @property
+    def method(self) -> str:
+        """How it was fitted, in a few words."""
+        raise NotImplementedError
+
+    @property
+    def coef(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    @property
+    def has_estimates(self) -> bool:
+        """All but a penalised path on which no lambda was chosen."""
+        return True
+
+    @property
+    def regression(self) -> "Fit | None":
+        """The model as one of a formula and rows."""
+        return None
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        return None
+
+    @property
+    def penalty_path(self) -> PenaltyPath | None:
+        return None
+
+    def tidy(self) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def estimates_table(self, level: float) -> pl.DataFrame:
+        """The coefficients to show in a report, with any intervals at this level."""
+        raise NotImplementedError
+
+    def statistics(self) -> dict[str, Any]:
+        """Those of `glance` that need no pass over the rows."""
+        raise NotImplementedError
+
+    def glance(self) -> pl.DataFrame:
+        """One row of statistics of the whole fit."""
+        return one_row(self.statistics())
+
+
+class Estimator:
+    """A way of fitting, with its options as frozen data."""
+
+    quantile: float | None = None  # of the response, where that is fitted and not its mean
+
+    @property
+    def method(self) -> str:
+        raise NotImplementedError
+
+    def fit(self, rows: Rows) -> "Fit":
+        """Of rows that are not yet surveyed."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Fit(Printable):
-    """A fitted model. It is plain data, but for `rows`, which a saved model does not have."""
+class Fit(Model):
+    """A linear model of a formula. It is plain data, but for `rows`, which a saved one lacks."""
 
     design: Design
     notes: list[str]
     nobs: int
     ranges: Array  # the least and the greatest of each of the design's numeric predictors
-    rows: Rows | None = field(default=None, metadata={"saved": False})
+    rows: Rows | None = None
+    estimator: Estimator
+    row_values: RowValues | None
+    inference: Inference | None = None
+    solution: Solution | None = None
 
     @staticmethod
     def shared_fields(rows: Rows, notes: Sequence[str] = ()) -> dict[str, Any]:
-        """The fields above, from surveyed rows and the model's own notes."""
+        """The first five fields, from surveyed rows and the model's own notes."""
         census = rows.census
         return {
             "design": rows.design,
@@ -63,25 +144,49 @@ class Fit(Printable):
             raise AttributeError(f"{type(self).__name__} has no attribute '{name}'{hint}")
 
     @property
+    def regression(self) -> "Fit":
+        return self
+
+    @property
     def formula(self) -> str:
         return self.design.formula
 
     @property
-    def terms(self) -> list[str]:
-        """The coefficients' names."""
-        return list(self.design.names[not self.design.intercept :])
+    def method(self) -> str:
+        return self.estimator.method
 
     @property
-    def method(self) -> str:
-        """How it was fitted, in a few words."""
-        raise NotImplementedError
+    def terms(self) -> list[str]:
+        """The coefficients' names."""
+        return list(self.design.names[self.design.columns.start :])
 
-    def glance(self) -> pl.DataFrame:
-        raise NotImplementedError
+    def by_term(self, values: Array) -> Array:
+        """Of values for each column of Z, those of the coefficients."""
+        return values[self.design.columns.start : len(self.design.names)]
 
-    def refit(self, rows: Rows) -> "Fit":
-        """The same kind of fit, with the same options, of other rows that are not yet surveyed."""
-        raise NotImplementedError
+    @property
+    def coef(self) -> dict[str, float]:
+        """Each term's estimate; `nan` where it is aliased."""
+        return dict(zip(self.terms, self.by_term(self.predictor.estimates).tolist()))
+
+    @property
+    def has_estimates(self) -> bool:
+        return self.row_values is not None
+
+    @property
+    def predictor(self) -> LinearPredictor:
+        return self.require_row_values().predictor
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every residual is zero, so that there is no error to measure."""
+        return self.inference is not None and self.require_row_values().rmse == 0
+
+    @property
+    def has_prediction_interval(self) -> bool:
+        """Whether one new row has a range that does not depend on a weight of its own."""
+        known = self.inference is not None and self.estimator.quantile is None
+        return known and not self.design.weights
 
     @cached_property
     def _ranges(self) -> dict[str, Any]:
@@ -91,183 +196,155 @@ class Fit(Printable):
         """The least and the greatest value of a numeric predictor, in the rows used."""
         return self._ranges[column]
 
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        scale: Scale = "model",
+    ) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def augment(self) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def column_sds(self) -> Array | None:
+        """Of each column of X, weighted and with divisor n, where they are known."""
+        raise NotImplementedError
+
     def require_rows(self, question: str) -> Rows:
         if self.rows is None:
-            raise BetahatError(
+            raise NotAvailable(
                 f"{question} needs the rows that the model was fitted to, and a saved model has "
                 "none. Fit it again from the data."
             )
         return self.rows
 
-    def predictions(
-        self,
-        new: Any,
-        names: Sequence[str],
-        compute: Callable[[Chunk], Sequence[Array]],
-        also: Sequence[str] = (),
-    ) -> pl.DataFrame:
-        """A row for each row of `new`: the columns `names` that `compute` gives for a chunk, and
-        `outside_range`. `also` names columns that it needs beside the predictors."""
-        design, (low, high) = self.design, self.ranges
-        if new is None:
-            source = self.require_rows("predict() without new data").source
-        else:
-            if design.from_arrays and not (isinstance(new, str) or is_named_table(new)):
-                given = [
-                    name for name in design.kinds if name not in (design.response, design.weights)
-                ]
-                new = Memory(dict(zip(given, matrix_columns(new, len(given)).values())), 0)
-            table = InputTable(new)
-            find = Names(table.names).find
-            source = table.source({name: find(name) for name in (*design.predictors, *also)})
+    def require_row_values(self) -> RowValues:
+        if self.row_values is None:
+            raise NotAvailable(
+                "With folds=None no lambda is chosen, so there is no one set of coefficients. "
+                "Give at= a number, such as one of fit.lambdas, or fit again with folds."
+            )
+        return self.row_values
 
-        def visit(batch: Batch) -> list[Array]:
-            with np.errstate(all="ignore"):
-                chunk = encode(design, batch, fitting=False)
-                found = np.empty((len(names) + 1, len(chunk.block)))
-                found[:-1], found[-1] = compute(chunk), 0
-            assert chunk.ranges is not None
-            for j in np.flatnonzero((chunk.ranges[0] < low) | (chunk.ranges[1] > high)):
-                values = chunk.among_kept(chunk.columns[design.numeric_predictors[j]])
-                found[-1, (values < low[j]) | (values > high[j])] = 1
-            if chunk.kept is None:
-                return [found]
-            every = np.full((len(found), batch.height), np.nan)
-            every[:, chunk.kept] = found
-            return [every]
+    def require_inference(self, question: str) -> Inference:
+        return self._require(self.inference, question, "standard errors")
 
-        pieces = source.fold(visit, add, chunk_rows(design)) or [np.empty((len(names) + 1, 0))]
-        *values, outside = np.concatenate(pieces, axis=1)
-        flags = pl.Series(outside, nan_to_null=True).cast(pl.Boolean)
-        return frame(dict(zip(names, values)) | {"outside_range": flags})
+    def require_solution(self, question: str) -> Solution:
+        return self._require(self.solution, question, "the sums of squares of least squares")
+
+    def require_leverage(self, question: str) -> Solution:
+        """The solution whose hat matrix is the model's."""
+        return self._require(self.require_row_values().leverage, question, "each row's leverage")
+
+    def _require(self, part: T | None, question: str, what: str) -> T:
+        if part is None:
+            raise NotAvailable(
+                f"{question} needs {what}, which a fit by {self.method} does not have. "
+                "Use a plain fit from lm()."
+            )
+        return part
+
+    def fold_rows(
+        self, question: str, summarise: Callable[[RowStatistics], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """One pass over the rows with their residuals."""
+        return self.require_row_values().fold(
+            self.require_rows(question).in_order(), summarise, merge
+        )
+
+    def without_rows(self) -> Self:
+        """The fit as a saved one is. What printing it needs of the rows is computed first."""
+        self.sections()
+        if self.has_estimates:
+            self.glance()
+        detached = copy(self)
+        vars(detached)["rows"] = None
+        return detached
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class CoefficientFit(Fit):
-    """A fit whose coefficients have a covariance."""
+    """What the fits that have standard errors share."""
 
-    solution: Solution
-    covariance: Covariance
+    row_values: RowValues
+    inference: Inference
 
     @property
-    def coef(self) -> dict[str, float]:
-        """Each term's estimate; `nan` where it is aliased."""
-        return dict(zip(self.terms, self.by_term(self.solution.estimates).tolist()))
-
-    def by_term(self, values: Array) -> Array:
-        """Values of the estimable coefficients, with NaN put in for the aliased ones."""
-        if len(values) == len(self.design.columns):
-            return values
-        every = np.full(len(self.design.names), np.nan)
-        every[self.solution.kept] = values
-        return every[self.design.columns.start :]
+    def vcov(self) -> Array:
+        """The covariance matrix of the estimates, in the order of `coef`; `nan` where a term is
+        aliased or has no standard error."""
+        return self.by_term(self.by_term(self.inference.vcov()).T)
 
     @cached_property
-    def coefficient_df(self) -> Array | float:
-        return self.covariance.degrees(self.solution.whitened_coefficients)
+    def residual_summary(self) -> ResidualSummary:
+        return ResidualSummary.of(self.require_rows("The residuals"), self.row_values)
 
-    @property
-    def std_errors(self) -> Array:
-        """Each term's; NaN where there is none."""
-        return self.by_term(np.sqrt(self.covariance.variances(self.solution.whitened_coefficients)))
+    def column_sds(self) -> Array:
+        root = self.inference.whitening.root
+        return root.spread[1:-1] / root.weight**0.5
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each coefficient: its estimate, standard error, test and interval."""
-        df = self.coefficient_df
+        df = self.inference.coefficient_df
+        estimates, errors = map(self.by_term, (self.predictor.estimates, self.inference.std_errors))
         df = self.by_term(df) if isinstance(df, np.ndarray) else df
-        estimates = self.by_term(self.solution.estimates)
-        return coefficient_table(self.terms, estimates, self.std_errors, df, level)
+        return coefficient_table(self.terms, estimates, errors, df, level)
+
+    def estimates_table(self, level: float) -> pl.DataFrame:
+        return self.tidy(level)
+
+    def augment(self) -> pl.DataFrame:
+        """For each row used: its place in the input, fitted value and residual; and for least
+        squares its leverage, standardised and studentised residuals and Cook's distance."""
+        return self.row_values.table(self.require_rows("augment()"))
 
     def predict(
-        self, new: Any = None, *, interval: str | None = None, level: float = 0.95
+        self,
+        new: Any = None,
+        *,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        scale: Scale = "model",
     ) -> pl.DataFrame:
         """Predictions for the rows of `new`, or else for the rows that were given to the fit.
 
-        `interval` is `"confidence"`, for the mean, or `"prediction"`, for one new value. A row
-        is null where an input is missing, or where aliasing leaves it undetermined.
-        `outside_range` marks rows with a predictor beyond the values that were fitted.
+        - `interval`: `"confidence"`, for the mean, or `"prediction"`, for one new value.
+        - `level`: of the interval.
+        - `scale`: `"response"` undoes a transformation such as `log(y + 1)`. The mean of a
+          logged response is corrected by Duan's smearing.
+
+        Gives `fit`, any `lower` and `upper`, and `outside_range`, which marks rows with a
+        predictor beyond the values that were fitted. A row is null where an input is missing, or
+        where aliasing leaves it undetermined.
         """
         require_choice("interval", interval, (None, "confidence", "prediction"))
-        solution, covariance = self.solution, self.covariance
-        width = critical(checked_level(level), covariance.df)
-        weights = self.design.weights if interval == "prediction" else None
-
-        def compute(chunk: Chunk) -> list[Array]:
-            centred = solution.center(chunk.block)
-            fitted = solution.fitted(centred) + chunk.offset
-            if len(solution.slack):
-                fitted[solution.undetermined(centred)] = np.nan
-            if interval is None:
-                return [fitted]
-            variances = covariance.row_variances(solution.whitened(centred))
-            if interval == "prediction":
-                variances += covariance.variance / (_new_weights(chunk, weights) if weights else 1)
-            half = width * np.sqrt(variances)
-            return [fitted, fitted - half, fitted + half]
-
-        names = ["fit", "lower", "upper"] if interval else ["fit"]
-        try:
-            return self.predictions(new, names, compute, [weights] if weights else [])
-        except BetahatError as error:
-            if weights and f"no column '{weights}'" in str(error):
-                raise BetahatError(
-                    "A weighted fit's prediction interval needs each new row's weight, "
-                    f"in a column named '{weights}'."
-                ) from None
-            raise
+        require_choice("scale", scale, ("model", "response"))
+        checked_level(level)
+        if interval == "prediction" and self.estimator.quantile is not None:
+            raise NotAvailable(
+                "lad() assumes no distribution of errors, so it has no prediction interval. Use "
+                "interval='confidence', or predict from fits with quantile=0.025 and 0.975."
+            )
+        limits = Intervals(self.inference, interval, level) if interval else None
+        new = self.require_rows("predict() without new data") if new is None else new
+        table = predictions(self.design, self.ranges, self.predictor, new, limits)
+        if scale == "model":
+            return table
+        summary = (lambda: self.residual_summary) if self.estimator.quantile is None else None
+        return on_response_scale(self.design, table, interval, summary)
 
 
-def _new_weights(chunk: Chunk, name: str) -> Array:
-    weights = np.asarray(chunk.among_kept(chunk.columns[name]))
-    if len(wrong := chunk.rows[weights < 0]):
-        raise BetahatError(f"The weight '{name}' is negative in {row_name(wrong[0])}.")
-    return np.where(weights == 0, np.nan, weights)
+def as_model(thing: object, question: str) -> Model:
+    if not isinstance(thing, Model):
+        raise BetahatError(f"{question} takes a fitted model, not {type(thing).__name__}.")
+    return thing
 
 
-def checked_level(level: float) -> float:
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise BetahatError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return level
-
-
-def information_criteria(log_lik: float, parameters: int, nobs: int | None) -> dict[str, float]:
-    """`log_lik`, `aic` and `bic`, which is NaN without `nobs`."""
-    return {
-        "log_lik": log_lik,
-        "aic": 2 * parameters - 2 * log_lik,
-        "bic": math.log(nobs or math.nan) * parameters - 2 * log_lik,
-    }
-
-
-def frame(columns: Mapping[str, Any]) -> pl.DataFrame:
-    """A result's table, in which NaN is null."""
-    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
-
-
-def _series(name: str, values: Any) -> pl.Series:
-    if isinstance(values, list) and any(isinstance(value, float) for value in values[:2]):
-        values = np.array(values, float)
-    return pl.Series(name, values, nan_to_null=True)
-
-
-def one_row(values: Mapping[str, Any]) -> pl.DataFrame:
-    return frame({name: [value] for name, value in values.items()})
-
-
-def coefficient_table(
-    terms: Sequence[str], estimates: Array, errors: Array, df: Array | float, level: float
-) -> pl.DataFrame:
-    """The table that `tidy` gives. An infinite `df` makes z tests; a zero error makes no test."""
-    statistics = estimates / np.where(errors > 0, errors, np.nan)
-    half = critical(checked_level(level), df) * errors
-    return frame(
-        {
-            "term": list(terms) or pl.Series(dtype=pl.String),
-            "estimate": estimates,
-            "std_error": errors,
-            "statistic": statistics,
-            "p_value": 2 * tail(abs(statistics), df),
-            "conf_low": estimates - half,
-            "conf_high": estimates + half,
-        }
-    )
+def as_fit(thing: object, question: str) -> Fit:
+    """Refuses all but a fit of a formula or of arrays."""
+    if (fit := as_model(thing, question).regression) is None:
+        raise NotAvailable(f"{question} needs a formula and rows, which a fit by mle() lacks.")
+    return fit

@@ -1,15 +1,17 @@
 """The covariance of a fit's whitened estimates, and the tests that follow from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from betahat.errors import NotAvailable
 from betahat.numerics.block import Array, Projection
 from betahat.numerics.small_sample import AdjustedClusters
 
 _NEGLIGIBLE = 1e-13  # of the total variance: what is less cannot be told from zero
+_UNSEEN = 1e-12  # of a contrast's squared length: more, in a blind direction, is not rounding
 
 
 class Test(NamedTuple):
@@ -30,8 +32,27 @@ class Covariance:
     variance: float  # of an error of unit weight; NaN where unknown
     df: float  # infinite for z tests
     meat: Array | None = None
-    blind: Array | None = None  # whitened rows of leverage 1, whose errors cannot be seen
-    clusters: AdjustedClusters | None = field(default=None, metadata={"saved": False})
+    blind: Array | None = None  # whitened directions, one to a row, whose errors cannot be seen
+    clusters: AdjustedClusters | None = None  # for CR2; a saved model has none
+
+    def __post_init__(self) -> None:
+        # Exactly symmetric and in one layout, as a saved model's are, so that every digit agrees.
+        if self.meat is not None:
+            vars(self)["meat"] = np.ascontiguousarray(self.meat + self.meat.T) / 2
+        if self.blind is not None:
+            vars(self)["blind"] = np.ascontiguousarray(self.blind)
+
+    @property
+    def has_new_tests(self) -> bool:
+        """The degrees of freedom of CR2 depend on the contrast, and on the rows."""
+        return self.kind != "CR2" or self.clusters is not None
+
+    def _require_new_tests(self) -> None:
+        if not self.has_new_tests:
+            raise NotAvailable(
+                "A new test with CR2 errors needs the rows that the model was fitted to, and a "
+                "saved model has none. Fit it again from the data."
+            )
 
     def variances(self, contrasts: Array) -> Array:
         """Of whitened contrasts, one to a row. NaN where the data cannot tell."""
@@ -52,7 +73,7 @@ class Covariance:
     def _known(self, variances: Array, lengths: Array, exposure: Array | None) -> Array:
         unknown = variances < self._floor() * lengths
         if exposure is not None:
-            unknown |= (exposure**2).sum(axis=1) > 1e-18 * lengths
+            unknown |= (exposure**2).sum(axis=1) > _UNSEEN * lengths
         return np.where(unknown, np.nan, variances)
 
     def _floor(self) -> float:
@@ -61,6 +82,7 @@ class Covariance:
 
     def degrees(self, contrasts: Array) -> Array | float:
         """The degrees of freedom of each whitened contrast's t test."""
+        self._require_new_tests()
         if self.clusters is None:
             return self.df
         return np.array([self.clusters.degrees(contrast[:, None]) for contrast in contrasts])
@@ -68,6 +90,7 @@ class Covariance:
     def test(self, basis: Array, departure: Array) -> Test:
         """Wald's test that the whitened estimates, which depart from a hypothesis by `departure`
         along the orthonormal columns of `basis`, do so by chance."""
+        self._require_new_tests()
         count, df = len(departure), self.df
         absent = Test(np.nan, count, df, np.nan)
         if not count or self.variance == 0:
@@ -75,8 +98,10 @@ class Covariance:
         if self.meat is None:
             statistic = float(departure @ departure) / self.variance / count
         else:
+            if np.isnan(self.variances(basis.T)).any():
+                return absent
             values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
-            if values[0] <= self._floor() or np.isnan(self.variances(basis.T)).any():
+            if values[0] <= self._floor():
                 return absent
             statistic = float(np.sum((departure @ vectors) ** 2 / values)) / count
         if self.clusters is not None:  # Hotelling's T², as in Pustejovsky and Tipton (2018)

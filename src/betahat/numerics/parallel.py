@@ -4,7 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,9 +27,24 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> Any:
-    """A context in which the number of cores changes no digit, and threads of our own can work."""
-    return _blas().limit(limits=1)
+_lock = Lock()
+_limits: list[Any] = []  # one for each open context; only the first holds what to restore
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A context in which the number of cores changes no digit, and threads of our own can work.
+
+    BLAS has one setting for the whole process, so the last context to end restores it.
+    """
+    with _lock:
+        _limits.append(None if _limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            if limit := _limits.pop():
+                limit.restore_original_limits()
 
 
 def in_threads(function: Callable[[S], T], items: Iterable[S], threads: int = 0) -> Iterator[T]:

@@ -19,10 +19,11 @@ def needs_refining(solution: Solution) -> bool:
     root, kept = solution.root, solution.kept
     # Relative errors in the columns move the fitted values, and tilt the residuals into them.
     squares = root.spread[kept] ** 2
-    moved = solution.centred**2 @ squares + root.spread[-1] ** 2
+    moved = solution.predictor.slopes[kept] ** 2 @ squares + root.spread[-1] ** 2
     tilted = solution.rss * (squares @ solution.inverse**2)
     error = solution.whitened_coefficients**2 @ (moved + tilted)
-    return bool(np.count_nonzero(error * (EPSILON / 1e-13) ** 2 > solution.estimates**2))
+    estimates = solution.predictor.estimates[kept]
+    return bool(np.count_nonzero(error * (EPSILON / 1e-13) ** 2 > estimates**2))
 
 
 def refine(solution: Solution, rows: Array, weights: Array | None) -> Solution:
@@ -30,7 +31,7 @@ def refine(solution: Solution, rows: Array, weights: Array | None) -> Solution:
     columns = np.append(solution.kept, -1)
     center, inverse = solution.root.center[columns], solution.inverse
     z = _add(rows[:, columns], -center)
-    combination = np.append(-solution.centred, 1), np.zeros(len(columns))
+    combination = np.append(-solution.predictor.slopes[solution.kept], 1), np.zeros(len(columns))
     for _ in range(4):
         residuals = weighted = _sum(_multiply(z, combination), axis=1)
         if weights is not None:
@@ -47,7 +48,9 @@ def refine(solution: Solution, rows: Array, weights: Array | None) -> Solution:
         center[0] = -1  # moves the intercept back to zero
         estimates[0] = _sum(_multiply((center, np.zeros(1)), combination), axis=0)[0]
     rss = solution.rss and float(residuals[0] @ weighted[0] - whitened @ whitened)
-    return replace(solution, centred=centred, estimates=estimates, rss=rss)
+    slopes, estimates = solution.widened(centred), solution.widened(estimates, np.nan)
+    predictor = replace(solution.predictor, slopes=slopes, estimates=estimates)
+    return replace(solution, predictor=predictor, rss=rss)
 
 
 def _add(a: Array, b: Array) -> Pair:

@@ -79,6 +79,9 @@ class Root:
     def mean(self) -> Array:
         return self.center + self.matrix[0] / self.matrix[0, 0]
 
+    def is_constant(self, column: int) -> bool:
+        return bool(self.spread[column] <= 4 * EPSILON * self.size[column])
+
 
 def triangle(matrix: Array) -> Array:
     """The R of a QR factorisation."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.block import Array, Block, Projection, cross
+from betahat.numerics.sampling import scramble
 
 FULL_LEVERAGE = 1 - 1e-10
 _HC_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -17,16 +18,34 @@ def leverage(rows: Projection, weights: Array | None) -> Array:
     return hat
 
 
-def hc_meat(
-    kind: str, rows: Projection, scores: Array, weights: Array | None
-) -> tuple[Array, Array]:
-    """MacKinnon and White's (1985) meat, and the unit directions of the rows of leverage 1."""
-    rest = 1 - leverage(rows, weights)
-    alone = np.flatnonzero(rest == 0)
-    squares = scores**2 / rest ** _HC_POWERS[kind]
-    squares[alone] = 0
-    blind = rows.block.take(alone).times(rows.matrix)
-    return rows.gram(squares), blind / np.linalg.norm(blind, axis=1, keepdims=True)
+def alone(rows: Projection, hat: Array) -> Array:
+    """The unit directions of the rows of leverage 1, whose residuals are zero by construction."""
+    blind = rows.block.take(np.flatnonzero(hat == 1)).times(rows.matrix)
+    return blind / np.linalg.norm(blind, axis=1, keepdims=True)
+
+
+def hc_meat(kind: str, rows: Projection, scores: Array, hat: Array) -> Array:
+    """MacKinnon and White's (1985) meat."""
+    return rows.gram(np.where(hat < 1, scores**2 / (1 - hat) ** _HC_POWERS[kind], 0))
+
+
+def cluster_marks(labels: Array, block: Block, weights: Array | None) -> Array:
+    """For `within_one_cluster`: each cluster gets two random numbers, and the rows' cross-products
+    are weighted by each of those and by the sum of their squares. Summed over the chunks."""
+    first, second = (scramble(labels, seed) / 2.0**64 for seed in (1, 2))
+    marks = first, second, first**2 + second**2
+    return np.array([block.gram(mark if weights is None else mark * weights) for mark in marks])
+
+
+def within_one_cluster(marks: Array, whitening: Array) -> Array:
+    """The unit directions whose column is zero outside one cluster, like that cluster's indicator.
+
+    Multiplying such a column by its rows' numbers only scales it. So it is an eigenvector of the
+    first matrix, and the numbers have no variance over the rows that it fills.
+    """
+    vectors = whitening @ (directions := np.linalg.eigh(whitening.T @ marks[0] @ whitening)[1])
+    first, second, squares = (np.einsum("ij,ij->j", m @ vectors, vectors) for m in marks)
+    return directions.T[squares - first**2 - second**2 < 1 - FULL_LEVERAGE]
 
 
 @dataclass(frozen=True)

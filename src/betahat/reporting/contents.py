@@ -3,16 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from betahat.analysis.describe import Description
 from betahat.analysis.explanation.wording import plain, term_name
-from betahat.analysis.traits import has_estimates
 from betahat.display import Section, Table, note_sections, number, stars
 from betahat.errors import BetahatError, listing
-from betahat.models.fit import CoefficientFit, Fit
-from betahat.models.likelihood.fit import Likelihood
-from betahat.models.penalised.fit import PenalisedFit
+from betahat.models.fit import Fit, Model
 
 HEADERS = {
     "term": "Term",
@@ -42,52 +37,39 @@ _FOOTER = ("r_squared", "adj_r_squared", "sigma", "rmse", "lambda", "aic")
 class Request(NamedTuple):
     """Either `fits` or `description` is what to report."""
 
-    fits: list[Any]
+    fits: list[Model]
     description: Description | None
     level: float
     all_rows: bool
 
 
-def fits_in(thing: Any, wanted: str) -> list[Any]:
+def fits_in(thing: Any, wanted: str) -> list[Model]:
     fits = list(thing) if isinstance(thing, list | tuple) else [thing]
     for fit in fits or [thing]:
-        if not isinstance(fit, Fit | Likelihood):
+        if not isinstance(fit, Model):
             raise BetahatError(f"{wanted}, not {type(fit).__name__ if fits else 'an empty list'}.")
     return fits
 
 
-def coefficients(fit: Any, level: float) -> pl.DataFrame:
-    """Of a penalised fit, those that are not zero."""
-    if not isinstance(fit, PenalisedFit):
-        return fit.tidy(level)
-    if not has_estimates(fit):
-        raise BetahatError(
-            "With folds=None no lambda is chosen, so there is no one set of coefficients to "
-            "show. Fit again with folds, or with one lambda."
-        )
-    return fit.tidy().filter(pl.col("estimate") != 0)
-
-
-def name_of(fit: Any) -> str:
-    if not isinstance(fit, Fit):
+def name_of(model: Model) -> str:
+    if (fit := model.regression) is None:
         return "A likelihood, by maximum likelihood"
     weights = f", weighted by {fit.design.weights}" if fit.design.weights else ""
     return term_name(fit, f"{fit.formula}, by {fit.method.lower()}{weights}")
 
 
-def _errors_of(fit: Any) -> str:
-    if isinstance(fit, PenalisedFit):
+def _errors_of(fit: Fit | None) -> str:
+    if fit is None:
+        return "Standard errors: from the observed information."
+    if fit.inference is None:
         return "A penalised fit has no standard errors; coefficients of zero are left out."
-    kind = (
-        fit.covariance.label if isinstance(fit, CoefficientFit) else "from the observed information"
-    )
-    return f"Standard errors: {kind}."
+    return f"Standard errors: {fit.inference.covariance.label}."
 
 
-def remarks(fit: Any) -> list[str]:
+def remarks(model: Model) -> list[str]:
     """What a reader of its coefficients must know."""
-    said = [_errors_of(fit)]
-    if isinstance(fit, Fit):
+    said = [_errors_of(fit := model.regression)]
+    if fit:
         design = fit.design
         based = {v for term in design.terms for v in term.variables if v not in term.full}
         levels = [
@@ -99,7 +81,7 @@ def remarks(fit: Any) -> list[str]:
             said.append(f"Reference levels: {listing(levels, len(levels))}.")
         if not design.intercept:
             said.append("There is no intercept, so any R² is uncentred.")
-    return [*said, *fit.notes]
+    return [*said, *model.notes]
 
 
 def without_notes(result: Any) -> list[Section]:
@@ -108,11 +90,11 @@ def without_notes(result: Any) -> list[Section]:
     return [section for section in result.sections() if section not in notes]
 
 
-def side_by_side(fits: Sequence[Any], level: float) -> list[Section]:
+def side_by_side(fits: Sequence[Model], level: float) -> list[Section]:
     """A blank row parts the coefficients from the statistics of each fit."""
     cells: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for j, fit in enumerate(fits):
-        for row in coefficients(fit, level).iter_rows(named=True):
+        for row in fit.estimates_table(level).iter_rows(named=True):
             estimate, error = row["estimate"], row.get("std_error")
             key = row["term"], term_name(fit, row["term"])
             cells.setdefault(key, [("", "")] * len(fits))[j] = (

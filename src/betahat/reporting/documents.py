@@ -1,8 +1,7 @@
 """Publication tables, as Word, LaTeX and Markdown."""
 
 import re
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from betahat.analysis.explanation.explain import explain
 from betahat.display import Heading, Section, Table, printable
@@ -42,7 +41,7 @@ def _line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def write_markdown(request: Request, path: Path) -> None:
+def write_markdown(request: Request, file: BinaryIO) -> None:
     def literal(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&$~^#@]", r"\\\g<0>", _line(text))
 
@@ -58,7 +57,7 @@ def write_markdown(request: Request, path: Path) -> None:
             parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         else:
             parts.append("## " * isinstance(section, Heading) + literal(section))
-    path.write_text("\n\n".join(parts) + "\n", "utf-8")
+    file.write(("\n\n".join(parts) + "\n").encode())
 
 
 def _latex(text: str) -> str:
@@ -68,7 +67,7 @@ def _latex(text: str) -> str:
     return _line(text).translate(str.maketrans(_LATEX))
 
 
-def write_latex(request: Request, path: Path) -> None:
+def write_latex(request: Request, file: BinaryIO) -> None:
     parts = [r"% For \input. Needs \usepackage{booktabs}, and for a table over a page, longtable."]
     for section in _sections(request, with_words=False):
         if not isinstance(section, Table):
@@ -98,10 +97,10 @@ def write_latex(request: Request, path: Path) -> None:
             f"\\end{{{kind}}}",
             r"\end{center}",
         ]
-    path.write_text("\n".join(parts) + "\n", "utf-8")
+    file.write(("\n".join(parts) + "\n").encode())
 
 
-def write_word(request: Request, path: Path) -> None:
+def write_word(request: Request, file: BinaryIO) -> None:
     import docx
     from docx.enum.section import WD_ORIENT
     from docx.shared import Inches, Pt
@@ -123,7 +122,7 @@ def write_word(request: Request, path: Path) -> None:
             document.add_heading(_line(section), 2)
         else:
             document.add_paragraph(_line(section))
-    document.save(str(path))
+    document.save(file)
 
 
 def _word_table(document: Any, section: Table, inches: float) -> None:

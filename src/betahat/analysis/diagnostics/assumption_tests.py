@@ -7,13 +7,11 @@ import numpy as np
 from scipy import special
 from scipy.linalg import block_diag
 
-from betahat.formula.chunk import Chunk
-from betahat.formula.rows import Rows
-from betahat.models.linear.residuals import RowStatistics
+from betahat.models.fit import Fit
+from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array, Projection
 from betahat.numerics.durbin_watson import durbin_watson_p
 from betahat.numerics.shapiro import shapiro_wilk
-from betahat.numerics.solution import Solution
 
 SHAPIRO_ROWS = 5000
 _NAMED_ROWS = 5
@@ -62,8 +60,9 @@ def _largest(rows: Array, values: Array) -> Array:
 class Evidence:
     """For a fit with residuals that are not all zero."""
 
-    def __init__(self, rows: Rows, solution: Solution) -> None:
-        self.rows, self.solution = rows, solution
+    def __init__(self, fit: Fit) -> None:
+        rows, values = fit.require_rows("check()"), fit.require_row_values()
+        solution = fit.require_leverage("check()")
         self.n, self.rank = solution.root.count, len(solution.kept)
         weight, first = solution.root.weight, int(rows.design.intercept)
         # Powers of the centred fitted values span the same space, and keep their digits.
@@ -74,8 +73,8 @@ class Evidence:
         matrix = block_diag(np.hstack([ones, solution.widened(solution.inverse)]), np.eye(4))
         unit = (solution.rss / self.n) ** 0.5
 
-        def summarise(chunk: Chunk) -> Sums:
-            found = RowStatistics(solution, chunk)
+        def summarise(found: RowStatistics) -> Sums:
+            chunk = found.chunk
             fitted, e = found.centred.times(along), found.weighted / unit
             curve, squares = fitted * fitted, e * e
             more = np.array([curve, curve * fitted, found.resid / unit, squares]).T
@@ -91,8 +90,8 @@ class Evidence:
                 _largest(chunk.rows, found.cooks_d),
             )
 
-        self.sums = rows.fold(summarise, Sums.merge)
-        self.whole = RowStatistics(solution, rows.whole()) if self.n <= SHAPIRO_ROWS else None
+        self.sums = values.fold(rows.in_order(), summarise, Sums.merge)
+        self.whole = values.of(rows.whole()) if self.n <= SHAPIRO_ROWS else None
 
     def _added(self, name: str, columns: list[int]) -> Finding:
         """The F test of adding these columns; the size is their share of the residual sum."""

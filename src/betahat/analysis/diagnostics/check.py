@@ -1,19 +1,18 @@
 """`check`: a verdict on each of a linear model's assumptions, and what to do about it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from betahat.analysis.diagnostics.assumption_tests import Evidence, Finding
 from betahat.analysis.diagnostics.importance import inflation
-from betahat.analysis.same_rows import require_fit
 from betahat.display import Heading, Result, Section, Table, note_sections, number, p_value
 from betahat.errors import listing
 from betahat.formula.design import Term
-from betahat.models.fit import frame
-from betahat.models.linear.lm import LinearFit
+from betahat.models.fit import Fit, as_fit
+from betahat.models.tables import frame
 
 OK, CAUTION, VIOLATED = "ok", "caution", "violated"
 
@@ -40,12 +39,21 @@ class Checks(Result):
         ]
 
 
-def check(fit: Any) -> Checks:
+def check(fit: Fit) -> Checks:
     """Check linearity, independence, equal variance, normality, collinearity, a zero mean and
-    outlying rows. A verdict other than `ok` needs a departure both clear and large enough."""
-    fit = require_fit(fit, LinearFit, "check")
-    rows, solution = fit.require_rows("check()"), fit.solution
-    evidence = Evidence(rows, solution) if solution.rss and solution.df_residual > 2 else None
+    outlying rows. A verdict other than `ok` needs a departure both clear and large enough.
+
+    - `fit`: a fit from `lm` or `lm_mle`, with its rows.
+
+    Returns `Checks`, which has a row for each assumption.
+
+    >>> bh.check(bh.lm("mpg ~ wt", cars)).tidy()["assumption"][0]
+    'linearity'
+    """
+    fit = as_fit(fit, "check()")
+    solution = fit.require_leverage("check()")
+    fit.require_rows("check()")
+    evidence = Evidence(fit) if solution.rss and solution.df_residual > 2 else None
     cause = "there are too few rows" if solution.rss else "every residual is zero"
     untested = Verdict(Finding("none"), CAUTION, f"This cannot be checked: {cause}.")
     verdicts = {
@@ -83,12 +91,12 @@ def _judge(
     return Verdict(finding, verdict, f"{found}. {remedy}")
 
 
-def _linearity(fit: LinearFit, evidence: Evidence) -> Verdict:
+def _linearity(fit: Fit, evidence: Evidence) -> Verdict:
     finding, design = evidence.reset(), fit.design
     if np.isnan(finding.statistic):
         return Verdict(finding, OK, "The model leaves no room for a curve in its fitted values.")
     # The likeliest to curve is the plain number that moves the fit most.
-    coef, spread = fit.coef, fit.solution.root.spread
+    coef, spread = fit.coef, fit.require_leverage("check()").root.spread
     strengths = {
         term.label: np.nan_to_num(abs(coef[term.label]) * spread[term.start])
         for term in design.terms
@@ -107,24 +115,24 @@ def _linearity(fit: LinearFit, evidence: Evidence) -> Verdict:
     )
 
 
-def _has_two_values(fit: LinearFit, name: str, column: int) -> bool:
+def _has_two_values(fit: Fit, name: str, column: int) -> bool:
     """Only then is a column's variance as large as its mean and its range allow."""
-    root, (low, high) = fit.solution.root, fit.range_of(name)
-    mean = root.center[column] + root.matrix[0, column] / root.matrix[0, 0]
+    root, (low, high) = fit.require_leverage("check()").root, fit.range_of(name)
+    mean = root.mean[column]
     return root.spread[column] ** 2 / root.weight > 0.9999 * (high - mean) * (mean - low)
 
 
-def _or_log(fit: LinearFit) -> str:
+def _or_log(fit: Fit) -> str:
     plain = not fit.design.nodes[str(fit.design.response)].args and not fit.design.offsets
     positive = fit.require_rows("check()").census.least_response > 0
     return ", or take the log of the response" * (plain and positive)
 
 
-def _independence(fit: LinearFit, evidence: Evidence) -> Verdict:
-    finding = evidence.durbin_watson()
+def _independence(fit: Fit, evidence: Evidence) -> Verdict:
+    finding, covariance = evidence.durbin_watson(), fit.require_inference("check()").covariance
     remedy = "In a time series, use lm(..., vcov='HAC'); for rows in groups, lm(..., cluster=...)."
-    if fit.covariance.kind in ("HAC", "CR1", "CR2"):
-        remedy = f"The errors are already {fit.covariance.label}, which allows for dependence."
+    if covariance.kind in ("HAC", "CR1", "CR2"):
+        remedy = f"The errors are already {covariance.label}, which allows for dependence."
     found, verdict, advice = _judge(
         finding,
         (0.1, 0.2),
@@ -135,13 +143,14 @@ def _independence(fit: LinearFit, evidence: Evidence) -> Verdict:
     return Verdict(found, verdict, f"{advice} This check depends on the order of the rows.")
 
 
-def _equal_variance(fit: LinearFit, evidence: Evidence) -> Verdict:
+def _equal_variance(fit: Fit, evidence: Evidence) -> Verdict:
     finding, along = evidence.breusch_pagan(), evidence.breusch_pagan(on_fitted=True)
+    covariance = fit.require_inference("check()").covariance
     # A spread that follows the fitted values can be lost among many predictors.
     judged = along if 2 * along.p_value < min(finding.p_value, 0.01) else finding
     remedy = "The standard errors may be wrong: use lm(..., vcov='HC3')."
-    if fit.covariance.meat is not None:
-        remedy = f"The {fit.covariance.kind} errors allow for this; prediction intervals do not."
+    if covariance.meat is not None:
+        remedy = f"The {covariance.kind} errors allow for this; prediction intervals do not."
     cause, size = (
         "fitted values" if judged is along else "predictors",
         max(finding.size, along.size),
@@ -156,7 +165,7 @@ def _equal_variance(fit: LinearFit, evidence: Evidence) -> Verdict:
     return Verdict(finding, verdict, advice)
 
 
-def _normality(fit: LinearFit, evidence: Evidence) -> Verdict:
+def _normality(fit: Fit, evidence: Evidence) -> Verdict:
     skew, kurtosis = evidence.shape()
     harmed = "Tests and intervals" if fit.nobs < 100 else "Prediction intervals, more than tests,"
     return _judge(
@@ -168,7 +177,7 @@ def _normality(fit: LinearFit, evidence: Evidence) -> Verdict:
     )
 
 
-def _zero_mean(fit: LinearFit, evidence: Evidence) -> Verdict:
+def _zero_mean(fit: Fit, evidence: Evidence) -> Verdict:
     finding = Finding("none") if fit.design.intercept else evidence.zero_mean()
     if np.isnan(finding.statistic):
         return Verdict(finding, OK, "With an intercept, the residuals always average zero.")
@@ -181,7 +190,7 @@ def _zero_mean(fit: LinearFit, evidence: Evidence) -> Verdict:
     )
 
 
-def _collinearity(fit: LinearFit) -> Verdict:
+def _collinearity(fit: Fit) -> Verdict:
     design, terms = fit.design, fit.design.terms
     sharing: dict[str, list[Term]] = {}
     used = [{name for v in term.variables for name in design.nodes[v].names()} for term in terms]
@@ -192,10 +201,10 @@ def _collinearity(fit: LinearFit) -> Verdict:
         sorted({other for name in names for other in sharing[name]} - {term})
         for term, names in zip(terms, used)
     ]
-    factors, df = inflation(fit, own)
+    factors, df = inflation(fit.require_leverage("check()"), terms, own)
     factors **= 1 / np.maximum(df, 1)
     finding = Finding("largest VIF", np.fmax.reduce(factors, initial=np.nan))
-    if len(fit.solution.slack):
+    if fit.predictor.has_aliased:
         aliased = listing(name for name, value in fit.coef.items() if value != value)
         return Verdict(finding, VIOLATED, f"Determined by other terms: {aliased}. Leave them out.")
     high = [f"{terms[j].label} ({factors[j]:.3g})" for j in np.argsort(-factors) if factors[j] > 5]

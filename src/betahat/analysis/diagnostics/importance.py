@@ -1,39 +1,47 @@
 """How much each term overlaps with the others, and how much it matters."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from betahat.analysis.same_rows import places, require_fit
+from betahat.analysis.arguments import places
 from betahat.display import Result
 from betahat.formula.design import Term
-from betahat.models.fit import frame
-from betahat.models.linear.lm import LinearFit
+from betahat.models.fit import Fit, as_fit
+from betahat.models.tables import frame
 from betahat.numerics.block import Array
 from betahat.numerics.rank import Rounding
 from betahat.numerics.root import triangle
-from betahat.numerics.solution import solve
+from betahat.numerics.solution import Solution, solve
 
 
-def vif(fit: Any) -> Result:
+def vif(fit: Fit) -> Result:
     """Each term's variance inflation factor, on centred columns.
 
     For a term of several columns it is Fox and Monette's (1992) GVIF; judge `vif ** (1 / df)`.
+
+    - `fit`: a fit from `lm`.
+
+    Returns a `Result` with `term`, `vif` and `df`.
+
+    >>> round(bh.vif(bh.lm("mpg ~ cyl + hp + wt", cars)).tidy()["vif"][0], 3)
+    4.757
     """
-    fit = require_fit(fit, LinearFit, "vif")
+    fit = as_fit(fit, "vif()")
     terms = fit.design.terms
-    factors, df = inflation(fit, [()] * len(terms))
+    factors, df = inflation(fit.require_solution("vif()"), terms, [()] * len(terms))
     table = frame({"term": [term.label for term in terms], "vif": factors, "df": df})
     return Result("Variance inflation factors", table, fit.notes)
 
 
-def inflation(fit: LinearFit, ignored: Sequence[Sequence[Term]]) -> tuple[Array, Array]:
+def inflation(
+    solution: Solution, terms: Sequence[Term], ignored: Sequence[Sequence[Term]]
+) -> tuple[Array, Array]:
     """Each term's GVIF against all the terms but its `ignored` ones, and its estimable columns."""
-    solution, root = fit.solution, fit.solution.root
-    if not fit.design.intercept:
+    root = solution.root
+    if not solution.has_intercept:
         solution = solve(root, np.append(0, solution.kept), Rounding.computed(len(root.size)))
-    kept, terms = solution.kept, fit.design.terms
+    kept = solution.kept
     starts, stops = kept.searchsorted([[t.start for t in terms], [t.stop for t in terms]])
     alone = root.spread[kept] ** 2 * np.einsum("ij,ij->i", solution.inverse, solution.inverse)
     factors = np.full(len(terms), np.nan)
@@ -52,16 +60,28 @@ def _pivots(matrix: Array) -> Array:
     return abs(triangle(matrix).diagonal())
 
 
-def importance(fit: Any) -> Result:
+def importance(fit: Fit) -> Result:
     """Each coefficient in standard deviations of y for one of its column, and its partial R²:
-    the share of what the other columns leave unexplained that it explains."""
-    fit = require_fit(fit, LinearFit, "importance")
-    solution, spread = fit.solution, fit.solution.root.spread
-    gains = solution.centred**2 / np.einsum("ij,ij->i", solution.inverse, solution.inverse)
+    the share of what the other columns leave unexplained that it explains.
+
+    - `fit`: a fit from `lm`.
+
+    Returns a `Result` with `term`, `estimate`, `standardised` and `partial_r_squared`.
+
+    >>> round(bh.importance(bh.lm("mpg ~ wt", cars)).tidy()["standardised"][0], 3)
+    -0.868
+    """
+    fit = as_fit(fit, "importance()")
+    solution, predictor = fit.require_solution("importance()"), fit.predictor
+    spread, squares = (
+        solution.root.spread,
+        np.einsum("ij,ij->i", solution.inverse, solution.inverse),
+    )
+    gains = predictor.slopes**2 / solution.widened(squares, np.nan)
     with np.errstate(all="ignore"):
         columns = {
-            "estimate": solution.estimates,
-            "standardised": solution.estimates * spread[solution.kept] / (spread[-1] or np.nan),
+            "estimate": predictor.estimates,
+            "standardised": predictor.estimates * spread / (spread[-1] or np.nan),
             "partial_r_squared": gains / (gains + (solution.rss or np.nan)),
         }
     table = frame({"term": fit.terms} | {k: fit.by_term(v) for k, v in columns.items()})

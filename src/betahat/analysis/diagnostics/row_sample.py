@@ -7,13 +7,10 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from betahat.analysis.traits import chosen_point
 from betahat.data.sources.source import Batch
-from betahat.formula.chunk import Chunk, encode
-from betahat.models.fit import CoefficientFit, Fit
-from betahat.models.linear.lm import LinearFit
-from betahat.models.linear.residuals import RowStatistics
-from betahat.models.penalised.fit import PenalisedFit, fitted_values
+from betahat.formula.chunk import encode
+from betahat.models.fit import Fit
+from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
 
@@ -42,29 +39,23 @@ class RowSample:
     @classmethod
     def of(cls, fit: Fit, question: str, limit: int | None = None) -> "RowSample":
         """One pass, which draws about `limit` rows."""
-        rows, design, total = fit.require_rows(question), fit.design, fit.nobs
+        design, total = fit.design, fit.nobs
         share = (limit or min(SHOWN_ROWS, _MOST_CELLS // len(design.kinds))) / total
-        solution = fit.solution if isinstance(fit, CoefficientFit) else None
-        point = chosen_point(fit) if isinstance(fit, PenalisedFit) else None
-        influence = ("hat", "std_resid", "cooks_d") if isinstance(fit, LinearFit) else ()
+        influence = ("hat", "std_resid", "cooks_d") if fit.require_row_values().leverage else ()
 
-        def summarise(chunk: Chunk) -> RowSample:
-            found = {"row": chunk.rows, "offset": chunk.offset + np.zeros(len(chunk.block))}
+        def summarise(statistics: RowStatistics) -> RowSample:
+            chunk = statistics.chunk
+            found = {
+                name: getattr(statistics, name) for name in ("row", "resid", "weighted", *influence)
+            }
+            found["offset"] = chunk.offset + np.zeros(len(chunk.block))
             found["observed"] = np.asarray(chunk.among_kept(chunk.values[str(design.response)]))
-            if solution:
-                statistics = RowStatistics(solution, chunk)
-                found |= {name: getattr(statistics, name) for name in ("resid", *influence)}
-            elif point:
-                found["resid"] = chunk.response - fitted_values(point, chunk)
             found["fitted"] = found["observed"] - found["resid"]
-            found["weighted"] = found["resid"] * (
-                1 if chunk.weights is None else chunk.weights**0.5
-            )
             found["drawn"] = _drawn(found["row"], share)
             columns = {name: chunk.among_kept(chunk.columns[name]) for name in design.predictors}
             return cls(found, columns, total)._thinned()  # type: ignore[arg-type]
 
-        return rows.fold(summarise, cls.merge)
+        return fit.fold_rows(question, summarise, cls.merge)
 
     def merge(self, later: "RowSample") -> "RowSample":
         found = {name: np.append(values, later[name]) for name, values in self.found.items()}
@@ -99,17 +90,17 @@ class RowSample:
             shares[order[:_TAIL]], shares[order[::-1][:_TAIL]] = tail, 1 - tail
         return special.ndtri(shares)
 
-    def added(self, fit: LinearFit, column: int) -> tuple[Array, Array]:
+    def added(self, fit: Fit, column: int) -> tuple[Array, Array]:
         """What the other columns leave unexplained of a column of Z, and of the response."""
-        solution = fit.solution
+        solution = fit.require_leverage("An added-variable plot")
         given = {
             k: pl.Series(x.tolist()) if x.dtype == object else x for k, x in self.columns.items()
         }
         chunk = encode(fit.design, Batch(given, 0, len(self["row"])), fitting=False, complete=True)
         place = solution.kept.searchsorted(column)
         pull = solution.inverse @ solution.inverse[place]
-        x = solution.center(chunk.block).times(solution.widened(pull / pull[place]))
-        return x, self["resid"] + solution.centred[place] * x
+        x = fit.predictor.centred(chunk.block).times(solution.widened(pull / pull[place]))
+        return x, self["resid"] + fit.predictor.slopes[column] * x
 
 
 def thinned(columns: Sequence[Array]) -> tuple[list[Array], Array]:

@@ -19,12 +19,10 @@ from betahat.analysis.explanation.wording import (
     rounded,
     term_name,
 )
-from betahat.analysis.inference.effects import estimates
-from betahat.analysis.traits import has_prediction_interval, is_exact
+from betahat.analysis.inference.contrasts import estimates
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
-from betahat.models.penalised.fit import PenalisedFit
 from betahat.numerics.block import Array, Block
 
 MOST_TERMS = 50  # that get sentences, or a place in the equation
@@ -32,19 +30,18 @@ MOST_TERMS = 50  # that get sentences, or a place in the equation
 
 class Meanings:
     def __init__(self, inputs: Inputs, y: Response, level: float) -> None:
-        fit: Any = inputs.fit
+        fit = inputs.fit
         self.fit, self.design, self.inputs, self.y, self.level = fit, fit.design, inputs, y, level
-        self.penalised = isinstance(fit, PenalisedFit)
-        table = (fit.tidy() if self.penalised else fit.tidy(level))[: len(self.design.columns)]
+        self.penalised, self.exact = fit.penalty_path is not None, fit.is_exact
         # An estimate and its limits for each column of [1, X, offset].
         self.known = np.full((len(self.design.names) + 1, 3), np.nan)
-        found = table.select(name for name in NUMBERS if name in table.columns).to_numpy()
-        self.known[self.design.columns, : found.shape[1]] = found
-        self.exact = is_exact(fit)
-        if self.exact:  # its intervals have no width
-            self.known[:, 1:] = np.nan
-        if not self.penalised:  # what is only rounding error reads as zero
-            size = fit.solution.root.size
+        columns = self.design.columns
+        self.known[columns, 0] = fit.by_term(fit.predictor.estimates)
+        if fit.inference:
+            if not self.exact:  # its intervals have no width
+                limits = fit.estimates_table(level)[: len(columns)]["conf_low", "conf_high"]
+                self.known[columns, 1:] = limits.to_numpy()
+            size = fit.inference.whitening.root.size  # what is only rounding error reads as zero
             self.known[abs(self.known[:, 0]) * size < 1e-15 * size[-1], 0] = 0
 
     def equation(self) -> Iterator[str]:
@@ -117,7 +114,7 @@ class Meanings:
                 continue
             change = self.y.change(values.tolist())
             text = f"{reading.words}, {self.y.subject} is {self.y.say_change(change)}."
-            if not self.penalised and np.count_nonzero(row) == 1 and self.undetermined(row):
+            if np.count_nonzero(row) == 1 and self.undetermined(row):
                 text += " This includes the part of an aliased term, which moves with it."
             yield Sentence(EFFECT, text, name, *change)
         if partners and len(rows) == 2 and self.testable and not more:
@@ -134,16 +131,18 @@ class Meanings:
     @property
     def testable(self) -> bool:
         """Whether any combination of the coefficients has a test."""
-        return not self.penalised and bool(self.fit.rows or self.fit.covariance.kind != "CR2")
+        return self.fit.inference is not None and self.fit.inference.covariance.has_new_tests
 
     def undetermined(self, row: Array) -> bool:
         """Whether aliasing leaves open a row of [1, X, 0], or a change in one."""
-        root = self.fit.solution.root
+        if not self.fit.predictor.has_aliased:
+            return False
+        root = self.fit.require_inference("explain()").whitening.root
         if row[0]:
             row = row - root.center
         else:  # as large as the changes in the data
             row = np.sign(row) * (root.spread @ (row != 0)) / root.weight**0.5
-        return bool(self.fit.solution.undetermined(Block(row[None], np.arange(len(row))))[0])
+        return bool(self.fit.predictor.undetermined(Block(row[None], np.arange(len(row))))[0])
 
     def estimate(self, rows: Array, alone: bool) -> Array:
         """Each contrast's estimate and limits."""
@@ -176,7 +175,7 @@ class Meanings:
         if (
             None in zeros
             or any(len(term.full) == len(term.variables) for term in bare)
-            or (not self.penalised and self.undetermined(np.eye(1, len(self.known))[0]))
+            or self.undetermined(np.eye(1, len(self.known))[0])
         ):
             text = f"{start} only sets the model's overall level, and is not read alone."
             yield Sentence(EFFECT, text, INTERCEPT)
@@ -194,8 +193,11 @@ class Meanings:
 
     def example(self) -> Iterator[Sentence]:
         fit, design, y = self.fit, self.design, self.y
-        single = has_prediction_interval(fit)
-        options = {"interval": "prediction" if single else "confidence", "level": self.level}
+        single = fit.has_prediction_interval
+        options: dict[str, Any] = {
+            "interval": "prediction" if single else "confidence",
+            "level": self.level,
+        }
         if not 0 < len(design.predictors) <= 10 * MOST_TERMS:
             return
         try:

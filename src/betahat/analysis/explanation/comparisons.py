@@ -13,17 +13,24 @@ from betahat.analysis.explanation.wording import day, plain, rounded
 from betahat.analysis.inference.reference_grid import term_sums
 from betahat.data.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.frames import Column
+from betahat.data.sources.source import Memory
 from betahat.errors import listing
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import Term
-from betahat.formula.functions import FACTOR_CALLS, arguments, width
+from betahat.formula.functions import width
 from betahat.formula.levels import Levels
+from betahat.formula.meaning import (
+    DEVIATION,
+    PERCENT,
+    centres,
+    natural_step,
+    only_relabels,
+    unwrapped,
+)
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array
 
 MOST_READINGS, _FEW_READINGS = 24, 6  # of one input
-_BASES = {"log": math.e, "log2": 2, "log10": 10}
-_KEEP_VALUES = (*FACTOR_CALLS, "tolower", "trimws", "I", "c")
 
 Choices = list[tuple[Any, str]]  # values, and their names
 
@@ -80,10 +87,7 @@ class Inputs:
     def name(self, one: Input) -> str:
         if not one.whole:
             return one.key
-        node = self.design.nodes[one.key]
-        while node.kind == "call" and node.text in FACTOR_CALLS:
-            node = arguments(node)[0][0]
-        return plain(node)
+        return plain(unwrapped(self.design.nodes[one.key]))
 
     def partners(self, one: Input) -> list[Input]:
         """The other inputs of its terms."""
@@ -99,8 +103,8 @@ class Inputs:
         if one.whole:
             return list(enumerate(design.levels[key].names)) if key in design.levels else []
         inside = {label: list(design.nodes[label].walk()) for label in self.users[key]}
-        for label, nodes in inside.items():
-            if label in design.levels and all(not n.args or n.text in _KEEP_VALUES for n in nodes):
+        for label in inside:
+            if label in design.levels and only_relabels(design.nodes[label]):
                 return list(zip(design.levels[label].values, design.levels[label].names))
         if (kind := design.kinds[key]) == TEXT:
             named = {
@@ -153,10 +157,11 @@ class Inputs:
             self._typical[name] = (self.levels(one) or self.marks(one)[1:])[0]
         return self._typical[name]
 
-    def grid(self, varied: Mapping[str, Sequence[Any]], height: int = 1) -> dict[str, Any]:
+    def grid(self, varied: Mapping[str, Sequence[Any]], height: int = 1) -> Memory:
         """Rows to predict, whose other columns are typical."""
         others = (name for name in self.design.predictors if name not in varied)
-        return {name: [self.typical(name)[0]] * height for name in others} | dict(varied)
+        given = {name: [self.typical(name)[0]] * height for name in others} | dict(varied)
+        return Memory({name: _column(values) for name, values in given.items()}, height)
 
     def zero(self, one: Input) -> tuple[str, bool] | None:
         """Where it adds nothing to the intercept, and whether that is outside the data."""
@@ -167,13 +172,8 @@ class Inputs:
             return f"{name} is {levels[0][1] if levels else 0}", beyond
         if any(design.nodes[label].names()[1:] for label in labels):
             return None
-        calls = (node for label in labels for node in design.nodes[label].walk())
-        centres = [
-            design.constants[n.label][0]
-            for n in calls
-            if n.label in design.constants and n.text in ("scale", "mean")
-        ]
-        for at, words in levels[:1] or [(at, "") for at in (0.0, 1.0, *centres)]:
+        middles = [at for label in labels for at in centres(design.nodes[label], design)]
+        for at, words in levels[:1] or [(at, "") for at in (0.0, 1.0, *middles)]:
             column = pl.Series([at]) if isinstance(at, str) else np.array([at])
             with np.errstate(all="ignore"):
                 if any(variable_value(design, v, {name: column}, 1).any() for v in labels):
@@ -191,15 +191,13 @@ class Inputs:
         node, kinds = self.design.nodes[label], self.design.kinds
         if more or label in self.design.levels or self.levels(one):
             return None
-        call = node.text if node.kind == "call" else ""
-        (inner, *_), options = arguments(node) if call else ([node], {})
-        name, size = self.name(one), 1.0
-        if call in _BASES and (one.whole or inner.kind == "name"):
-            size = math.log(1.01, options.get("base", _BASES[call]))
-            words = f"{plain(inner)} is 1% higher"
-        elif call == "scale" and inner.kind == "name":
-            unit = rounded(self.design.constants[label][1]) + " days" * (kinds[inner.text] == DATE)
-            words = f"{name} is {unit} higher" + " (one standard deviation)" * (not options)
+        name, size, natural = self.name(one), 1.0, natural_step(node, self.design)
+        if natural and natural.unit == PERCENT and (one.whole or natural.inner.kind == "name"):
+            size, words = natural.size, f"{plain(natural.inner)} is {natural.change:g}% higher"
+        elif natural and natural.inner.kind == "name":
+            size, days = natural.size, " days" if kinds[natural.inner.text] == DATE else ""
+            aside = " (one standard deviation)" if natural.unit == DEVIATION else ""
+            words = f"{name} is {rounded(natural.change)}{days} higher{aside}"
         elif node.kind == "name" and kinds[name] == DATE:
             span = np.ptp(self.fit.range_of(name))
             size, unit = (365.25, "a year") if span > 1000 else (1, "a day")
@@ -247,10 +245,7 @@ class Inputs:
         ]
         points = [point for reading in readings for point in (reading.start, reading.end)]
         given = {other: [point[other] for point in points] for other in points[0]}
-        columns: dict[str, Column] = {
-            other.key: pl.Series(x) if isinstance(x[0], str) else np.array(x, float)
-            for other, x in given.items()
-        }
+        columns = {other.key: _column(values) for other, values in given.items()}
         height = len(points)
         rows = np.zeros((height, last + 1))
         for term in (*self.terms[one], *offsets):
@@ -265,6 +260,10 @@ class Inputs:
             for label in values.keys() & design.levels:
                 rows[values[label] < 0] = np.nan
         return rows[1::2] - rows[::2]
+
+
+def _column(values: Sequence[Any]) -> Column:
+    return pl.Series(values) if isinstance(values[0], str) else np.array(values, float)
 
 
 def _mark(value: float, spread: float) -> str:

@@ -29,15 +29,11 @@ from betahat.analysis.explanation.wording import (
     term_name,
     with_interval,
 )
-from betahat.analysis.traits import has_estimates, is_exact
 from betahat.display import Heading, Result, Section, note_sections
-from betahat.errors import BetahatError, count, listing
-from betahat.models.fit import Fit, checked_level
-from betahat.models.likelihood.mle import CustomFit
-from betahat.models.likelihood.normal import NormalFit
-from betahat.models.linear.lm import LinearFit
-from betahat.models.penalised.fit import PenalisedFit
-from betahat.models.quantile import QuantileFit
+from betahat.errors import count, listing
+from betahat.models.fit import Fit, Model, as_model
+from betahat.models.parts import PenaltyPath
+from betahat.models.tables import checked_level
 
 _HEADINGS = {
     FIT: "How well it fits",
@@ -71,39 +67,49 @@ class Explanation(Result):
         return [*sections, *note_sections(self.notes)]
 
 
-def explain(fit: Any, level: float = 0.95) -> Explanation:
+def explain(fit: Model, level: float = 0.95) -> Explanation:
     """Say what a fit means: its equation, each coefficient in the data's units with its interval
     at `level`, how well it fits, and what the checks found. A penalised fit is read at
-    `lambda_min`."""
+    `lambda_min`.
+
+    - `fit`: any fitted model.
+    - `level`: of the intervals.
+
+    Returns an `Explanation`, which has a row for each sentence.
+
+    >>> bh.explain(bh.lm("mpg ~ wt", cars)).about("equation")[0]
+    'Predicted mpg = 37.29 − 5.344 × wt'
+    """
     checked_level(level)
     inputs = checks = None
-    if isinstance(fit, CustomFit):
+    if (linear := as_model(fit, "explain()").regression) is None:
         title, said = "What the likelihood fit means", list(_parameters(fit, level))
-    elif isinstance(fit, Fit):
-        formula = term_name(fit, fit.formula)
-        title = f"What {formula} means ({fit.method.lower()}, {count(fit.nobs, 'row')})"
-        if not has_estimates(fit):
+    else:
+        formula = term_name(linear, linear.formula)
+        title = f"What {formula} means ({fit.method.lower()}, {count(linear.nobs, 'row')})"
+        if linear.row_values is None:
             text = "With folds=None no lambda is chosen, so there is no one equation to explain."
             said = [Sentence(FIT, f"{text} Fit again with folds, or with one lambda.")]
         else:
-            inputs = Inputs(fit, RowSample.of(fit, "explain()") if fit.rows else None)
-            checks = check(fit) if isinstance(fit, LinearFit) and fit.rows else None
-            said = _WholeFit(fit, level).sentences(inputs, checks)
-    else:
-        raise BetahatError(f"explain() takes one fitted model, not {type(fit).__name__}.")
+            inputs = Inputs(linear, RowSample.of(linear, "explain()") if linear.rows else None)
+            checks = check(linear) if linear.row_values.leverage and linear.rows else None
+            said = _WholeFit(linear, level).sentences(inputs, checks)
     schema = dict(zip(Sentence._fields, [pl.String] * 3 + [pl.Float64] * 3))
     table = pl.DataFrame(said, schema, orient="row").fill_nan(None)
     return Explanation(title, table, fit.notes, inputs, checks)
 
 
-def _parameters(fit: CustomFit, level: float) -> Iterator[Sentence]:
+def _parameters(fit: Model, level: float) -> Iterator[Sentence]:
+    found = fit.statistics()
     yield Sentence(
         FIT,
         "The estimates are the values under which the data are most likely. The log-likelihood "
-        f"is {rounded(fit.log_lik, 5)} and the AIC {rounded(fit.statistics()['aic'], 5)}; of two "
+        f"is {rounded(found['log_lik'], 5)} and the AIC {rounded(found['aic'], 5)}; of two "
         "models of the same data, the one with the lower AIC is expected to predict better.",
     )
-    for term, *values in fit.tidy(level).select("term", *NUMBERS).fill_null(math.nan).rows():
+    for term, *values in (
+        fit.estimates_table(level).select("term", *NUMBERS).fill_null(math.nan).rows()
+    ):
         first, *ends = with_interval([v for v in values if v == v])
         limits = f" ({percent(level)} interval: {' to '.join(ends)})" if ends else ""
         yield Sentence(EFFECT, f"{term} is estimated at {first}{limits}.", term, *values)
@@ -117,11 +123,9 @@ def _parameters(fit: CustomFit, level: float) -> Iterator[Sentence]:
 class _WholeFit:
     """The sentences about the model as a whole."""
 
-    def __init__(self, fit: Any, level: float) -> None:
+    def __init__(self, fit: Fit, level: float) -> None:
         self.fit, self.design, self.level = fit, fit.design, level
-        self.y = Response(fit.design, fit.quantile if isinstance(fit, QuantileFit) else None, level)
-        self.penalised = isinstance(fit, PenalisedFit)
-        self.exact = is_exact(fit)
+        self.y = Response(fit.design, fit.estimator.quantile, level)
 
     def sentences(self, inputs: Inputs, checks: Checks | None) -> list[Sentence]:
         meanings = Meanings(inputs, self.y, self.level)
@@ -137,26 +141,27 @@ class _WholeFit:
 
     def quality(self) -> Iterator[str]:
         fit, design, y = self.fit, self.design, self.y
-        if isinstance(fit, QuantileFit):
+        found = fit.statistics()
+        if fit.estimator.quantile:
             yield (
                 f"The model follows {y.subject} rather than the mean, so a few extreme values of "
-                f"{y.name} move it little. On average it misses by {self.error(fit.mae)} (MAE)."
+                f"{y.name} move it little. On average it misses by "
+                f"{self.error(found['mae'])} (MAE)."
             )
             return
-        found = fit.glance().row(0, named=True) if self.penalised else _normal_statistics(fit)
         r2 = found["r_squared"]
-        if design.terms and r2 is not None and r2 == r2:
+        if design.terms and r2 == r2:
             yield self.variation(r2, found.get("adj_r_squared", math.nan))
-        if self.penalised:
-            yield from self.tuning(found)
+        if fit.penalty_path:
+            yield from self.tuning(fit.penalty_path, found)
             return
-        if self.exact:
+        if self.fit.is_exact:
             yield "The equation gives every row exactly, so there is no error to measure."
             return
         baseline = "the mean" if design.intercept else "zero"
         if design.offsets:
             baseline += " and the offset"
-        if (p := found["p_value"]) < 1 - self.level:
+        if (p := fit.require_inference("explain()").overall_test.p_value) < 1 - self.level:
             yield (
                 f"It fits better than predicting {baseline} for every row, by more than chance "
                 f"would explain ({chance(p)})."
@@ -169,7 +174,7 @@ class _WholeFit:
             )
         if design.weights:
             size, name = found["rmse"], "weighted RMSE"
-        elif isinstance(fit, NormalFit):
+        elif fit.likelihood:
             size, name = found["sigma"], "maximum likelihood's sigma"
         else:
             size, name = found["sigma"], "residual standard error"
@@ -193,31 +198,31 @@ class _WholeFit:
 
     def error(self, size: float) -> str:
         if not self.y.log:
-            return rounded(size * self.y.size) + self.y.unit
+            return rounded(size * abs(self.y.size)) + self.y.unit
         gap = abs(self.y.change([size])[0])
         return f"{rounded(gap, 2)}%" if gap < 25 else f"a factor of {rounded(1 + gap / 100)}"
 
-    def tuning(self, found: dict[str, Any]) -> Iterator[str]:
-        fit, tuned = self.fit, found["cv_error"] is not None
+    def tuning(self, path: PenaltyPath, found: dict[str, Any]) -> Iterator[str]:
+        best = "" if path.cv is None else ", the best in cross-validation"
         yield (
             f"The penalty, lambda = {rounded(found['lambda'])}"
-            f"{', the best in cross-validation' * tuned}, keeps {found['df']:,} of "
+            f"{best}, keeps {found['df']:,} of "
             f"{count(len(self.design.names) - 1, 'slope')}."
         )
-        if not tuned:
+        if path.cv is None:
             yield f"On the rows fitted, it typically misses by {self.error(found['rmse'])} (RMSE)."
             return
         yield f"On rows held out, it typically misses by {self.error(found['cv_error'] ** 0.5)}."
-        _, error, _, kept = fit.cv.row(0)
-        if fit.lambda_1se == fit.lambdas[0]:
+        _, error, _, kept = path.cv.row(0)
+        if path.lambda_1se == path.lambdas[0]:
             yield "That is not clearly better than the largest penalty, with the simplest model."
-        elif not kept or not fit.alpha:
+        elif not kept or not path.alpha:
             simplest = "With the largest penalty" if kept else "With no predictor"
             yield f"{simplest}, it would miss by {self.error(error**0.5)}."
 
     def findings(self, checks: Checks | None) -> Iterator[str]:
         if checks is None:
-            if isinstance(self.fit, LinearFit):
+            if self.fit.solution:
                 yield "A saved model has no rows, so its assumptions were not checked."
             return
         rows = checks.table.select("assumption", "verdict", "advice").rows()
@@ -237,17 +242,12 @@ class _WholeFit:
                 "These are associations in the rows fitted. They do not show that changing a "
                 f"predictor would change {self.y.name}, and may not hold beyond the data's range."
             )
-        if self.y.log and not isinstance(self.fit, QuantileFit):
+        if self.y.log and not self.fit.estimator.quantile:
             yield f'With a logged response, the "typical" {self.y.name} is its geometric mean.'
         if design.weights:
             yield f"Rows count in proportion to {term_name(self.fit, design.weights).strip('()')}."
-        if self.penalised:
+        if self.fit.inference is None:
             yield "The penalty pulls the coefficients towards zero, so they have no intervals."
-        elif not self.exact:
-            yield f"The standard errors behind the intervals are {self.fit.covariance.label}."
-
-
-def _normal_statistics(fit: LinearFit | NormalFit) -> dict[str, float]:
-    if isinstance(fit, LinearFit):
-        return fit.statistics()
-    return {"r_squared": fit.r_squared, "p_value": fit.overall_test.p_value, "sigma": fit.sigma}
+        elif not self.fit.is_exact:
+            label = self.fit.inference.covariance.label
+            yield f"The standard errors behind the intervals are {label}."

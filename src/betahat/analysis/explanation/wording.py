@@ -3,15 +3,17 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from betahat.data.kinds import DATE, LOGICAL
+import numpy as np
+
+from betahat.data.kinds import DATE, LOGICAL, NUMBER
 from betahat.formula.design import Design
-from betahat.formula.functions import arguments, check
+from betahat.formula.functions import check, evaluate
 from betahat.formula.levels import Levels
-from betahat.formula.syntax import Node
-from betahat.models.fit import Fit
-from betahat.models.linear.residuals import logarithm
+from betahat.formula.response import response_scale
+from betahat.formula.syntax import Node, parse
+from betahat.models.fit import Model
 
 FIT, EQUATION, EFFECT = "fit", "equation", "effect"  # the topics of sentences
 EXAMPLE, CHECKS, CAUTION = "example", "checks", "caution"
@@ -82,9 +84,9 @@ def plain(node: Node) -> str:
     return unquoted(node.label, node.names())
 
 
-def term_name(fit: Any, name: str) -> str:
+def term_name(model: Model, name: str) -> str:
     """A coefficient's name, or any other piece of the fit's formula, as a reader sees it."""
-    return unquoted(name, fit.design.kinds) if isinstance(fit, Fit) else name
+    return unquoted(name, model.regression.design.kinds) if model.regression else name
 
 
 def response_name(design: Design) -> str:
@@ -104,15 +106,25 @@ class Response:
     """Puts the model's values and differences in the units of the data."""
 
     def __init__(self, design: Design, quantile: float | None, level: float) -> None:
-        node = design.nodes[str(design.response)]
-        self.log, self.level = logarithm(design), percent(level)
+        node, scale = design.nodes[str(design.response)], response_scale(design)
+        self.log, self.level = scale.log, percent(level)
         self.origin, self.size, self.unit = 0.0, 1.0, "%" if self.log else ""
-        if scaled := (node.kind, node.text) == ("call", "scale"):
-            self.origin, self.size = design.constants[node.label].tolist()
-        inner = arguments(node)[0][0] if scaled or self.log else node
-        self.kind, self.name = check(node, design.kinds), plain(inner)
-        if self.log and self.log[1]:
-            self.name = f"(1 + {self.name})"
+        self.kind, self.name = check(node, design.kinds), plain(node)
+        if self.log:
+            inside = parse(self.log.inside, str)
+            self.name = f"({plain(inside)})" if inside.kind == "chain" else plain(inside)
+            # What is inside the log where the response is zero.
+            at_zero = {name: scale.undo(np.zeros(1)) for name in scale.inner.names()}
+            whole = inside.label == scale.inner.label
+            start = (
+                scale.undo(np.zeros(1))
+                if whole
+                else evaluate(inside, at_zero, design.constants, design.kinds)
+            )
+            self.origin = float(start[0])
+        elif scale.gain is not None and scale.complete and self.kind == NUMBER:
+            self.name = plain(scale.inner)
+            self.origin, self.size = float(scale.undo(np.zeros(1))[0]), scale.gain
         middle = {None: "typical" if self.log else "average", 0.5: "median"}
         self.subject = f"the {middle.get(quantile) or f'{quantile:g} quantile of'} {self.name}"
         if self.kind == LOGICAL and quantile is None:
@@ -123,7 +135,7 @@ class Response:
 
     def _exp(self, value: float) -> float:
         assert self.log
-        return math.inf if value * self.log[0] > 700 else math.expm1(value * self.log[0])
+        return math.inf if value * self.log.rate > 700 else math.expm1(value * self.log.rate)
 
     def change(self, values: Sequence[float]) -> list[float]:
         """Differences in the model's response as differences, or for a log as percentages."""
@@ -132,9 +144,10 @@ class Response:
 
     def value(self, values: Sequence[float]) -> list[float]:
         if not self.log:
-            return [self.origin + v * self.size for v in values]
-        logs = [v * self.log[0] for v in values]
-        undone = [math.inf if v > 700 else math.exp(v) for v in logs]
+            first, *ends = (self.origin + v * self.size for v in values)
+            return [first, *sorted(ends)]
+        logs = [v * self.log.rate for v in values]
+        undone = [math.inf if v > 700 else self.origin * math.exp(v) for v in logs]
         return [undone[0], *sorted(undone[1:])]
 
     def say_value(self, values: Sequence[float], interval: str = "interval") -> str:
@@ -151,7 +164,7 @@ class Response:
             return "the same"
         words = ("earlier", "later") if self.kind == DATE else ("lower", "higher")
         sizes = [text.removeprefix("-") + self.unit for text in with_interval(values)]
-        first, *ends = (f"{size} {words[v >= 0]}" for size, v in zip(sizes, values))
+        first, *ends = (f"{size} {words[bool(v >= 0)]}" for size, v in zip(sizes, values))
         if not ends:
             return first
         if values[1] <= 0 <= values[2]:

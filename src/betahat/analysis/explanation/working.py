@@ -3,47 +3,61 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
+from operator import add
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from betahat.analysis.explanation.equations import MOST_ROWS, Equation
-from betahat.analysis.same_rows import require_fit
 from betahat.display import Heading, Printable, Section, as_html, note_sections
 from betahat.errors import count, listing, suggestion
-from betahat.formula.chunk import Chunk
-from betahat.models.linear.lm import LinearFit
-from betahat.models.linear.residuals import RowStatistics
+from betahat.models.fit import Fit, as_fit
+from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array
+from betahat.numerics.inference import Inference
 from betahat.numerics.solution import Solution
 
 Step = Equation | str
 _BY_ROW = ("X", "y", "fitted", "residuals")
 
 
-def working(fit: LinearFit) -> "Working":
+def working(fit: Fit) -> "Working":
     """The calculation behind a fit from `lm`, as text, or as mathematics in a notebook.
 
-    Each value can be had by name, as in `working(fit)["XtX"]`.
-    """
-    fit = require_fit(fit, LinearFit, "working")
-    solution = fit.solution
+    - `fit`: a fit from `lm`, with its rows.
 
-    def summarise(chunk: Chunk) -> tuple[Array, Array, Array]:
+    Returns a `Working`, which also maps each value's name to its number or array.
+
+    >>> bh.working(bh.lm("mpg ~ wt", cars))["XtX"][0, 0].item()
+    32.0
+    """
+    fit = as_fit(fit, "working()")
+    fit.require_leverage("working()")
+    solution = _solution(fit)
+
+    def summarise(found: RowStatistics) -> tuple[Array, Array, Array]:
+        chunk = found.chunk
         ends = _ends(np.arange(len(chunk.block)))
-        found = RowStatistics(solution, chunk)
         per_row = np.column_stack([chunk.rows, found.fitted - chunk.offset, found.resid])
         return chunk.block.gram(chunk.weights), chunk.block.take(ends).to_dense(), per_row[ends]
 
     def merge(a: Any, b: Any) -> tuple[Array, Array, Array]:
         return a[0] + b[0], _ends(np.vstack([a[1], b[1]])), _ends(np.vstack([a[2], b[2]]))
 
-    gram, z, per_row = fit.require_rows("working()").fold(summarise, merge)
+    gram, z, per_row = fit.fold_rows("working()", summarise, merge)
     steps = [*_estimates(fit, gram, z, per_row), *_variation(fit), *_errors(fit)]
     if solution.kept.tolist() == [0, 1] == list(fit.design.columns):
         steps += _one_predictor(fit)
     return Working(fit, steps)
+
+
+def _solution(fit: Fit) -> Solution:
+    return fit.require_solution("working()")
+
+
+def _inference(fit: Fit) -> Inference:
+    return fit.require_inference("working()")
 
 
 def _ends(rows: Array) -> Array:
@@ -51,8 +65,8 @@ def _ends(rows: Array) -> Array:
     return np.concatenate([rows[: MOST_ROWS - 1], rows[MOST_ROWS - 1 :][-2:]])
 
 
-def _names(fit: LinearFit) -> list[str]:
-    return [fit.design.names[j] for j in fit.solution.kept]
+def _names(fit: Fit) -> list[str]:
+    return [fit.design.names[j] for j in _solution(fit).kept]
 
 
 def _inverse(solution: Solution, meat: Array | None = None) -> Array:
@@ -63,7 +77,7 @@ def _inverse(solution: Solution, meat: Array | None = None) -> Array:
     return np.where(abs(matrix) < 1e-14 * np.outer(sizes, sizes), 0, matrix)
 
 
-def _setting(fit: LinearFit) -> str:
+def _setting(fit: Fit) -> str:
     design, names = fit.design, _names(fit)
     text = f"X has n = {count(fit.nobs, 'row')} and k = {count(len(names), 'column')}"
     if names:
@@ -71,13 +85,13 @@ def _setting(fit: LinearFit) -> str:
     text += f". y is {' − '.join([str(design.response), *design.offsets])}."
     if design.weights:
         text += f" W is diagonal, and holds the weights w, from {design.weights}."
-    if len(fit.solution.slack):
+    if fit.predictor.has_aliased:
         text += " Aliased columns are left out, or X'X would have no inverse."
     return text
 
 
-def _estimates(fit: LinearFit, gram: Array, z: Array, per_row: Array) -> Iterator[Step]:
-    design, solution, names = fit.design, fit.solution, _names(fit)
+def _estimates(fit: Fit, gram: Array, z: Array, per_row: Array) -> Iterator[Step]:
+    design, solution, names = fit.design, _solution(fit), _names(fit)
     kept, w = solution.kept, "W" if design.weights else ""
     rows = [f"row {row:.0f}" for row in per_row[:, 0]]
     yield Heading(f"The working for {fit.formula}")
@@ -89,23 +103,23 @@ def _estimates(fit: LinearFit, gram: Array, z: Array, per_row: Array) -> Iterato
     yield Equation("XtX", f"X'{w}X", gram[np.ix_(kept, kept)], names, names)
     yield Equation("XtX_inv", f"(X'{w}X)⁻¹", _inverse(solution), names, names)
     yield Equation("Xty", f"X'{w}y", gram[kept, -1], names)
-    yield Equation("estimate", f"b = (X'{w}X)⁻¹ X'{w}y", solution.estimates, names)
+    yield Equation("estimate", f"b = (X'{w}X)⁻¹ X'{w}y", fit.predictor.estimates[kept], names)
     yield Heading("2. Fitted values and residuals")
     yield Equation("fitted", "ŷ = X b", per_row[:, 1], rows)
     yield Equation("residuals", "e = y − ŷ", per_row[:, 2] * bool(solution.rss), rows)
 
 
-def _variation(fit: LinearFit) -> Iterator[Step]:
+def _variation(fit: Fit) -> Iterator[Step]:
     found, centred = fit.statistics(), fit.design.intercept
-    sse, ssr = fit.solution.rss, fit.explained
+    sse, ssr = _solution(fit).rss, _solution(fit).explained
     total = "Σ w " if fit.design.weights else "Σ "
     about, less = ("({} − ȳ)", " − 1") if centred else ("{}", "")
-    df, mse = f"(k{less})" if centred else "k", fit.covariance.variance
+    df, mse = f"(k{less})" if centred else "k", _inference(fit).covariance.variance
     yield Heading("3. Sums of squares")
     if centred:
         yield "The variation about the mean is the explained part plus the rest: SST = SSR + SSE."
         mean = "Σ w y / Σ w" if fit.design.weights else "Σ y / n"
-        yield Equation("mean_y", f"ȳ = {mean}", _mean(fit.solution, -1))
+        yield Equation("mean_y", f"ȳ = {mean}", _solution(fit).root.mean[-1])
     else:
         yield "Without an intercept the sums are about zero, and still SST = SSR + SSE."
     yield Equation("sst", f"SST = {total}{about.format('y')}²", ssr + sse)
@@ -117,7 +131,7 @@ def _variation(fit: LinearFit) -> Iterator[Step]:
     yield Equation("r_squared", "R² = SSR / SST", found["r_squared"])
     adjusted = f"adjusted R² = 1 − (1 − R²) {'(n − 1)' if centred else 'n'} / (n − k)"
     yield Equation("adj_r_squared", adjusted, found["adj_r_squared"])
-    if fit.covariance.meat is None:
+    if _inference(fit).covariance.meat is None:
         yield Equation("f", "F = MSR / MSE", found["statistic"])
     else:
         yield Equation("classical_f", "MSR / MSE", msr / mse)
@@ -126,10 +140,10 @@ def _variation(fit: LinearFit) -> Iterator[Step]:
     yield Equation("f_p_value", "p = P(larger F)", found["p_value"])
 
 
-def _errors(fit: LinearFit) -> Iterator[Step]:
-    solution, covariance, names = fit.solution, fit.covariance, _names(fit)
+def _errors(fit: Fit) -> Iterator[Step]:
+    solution, covariance, names = _solution(fit), _inference(fit).covariance, _names(fit)
     inverse = "(X'WX)⁻¹" if fit.design.weights else "(X'X)⁻¹"
-    tidy = fit.tidy().drop_nulls("estimate")
+    tidy = fit.estimates_table(0.95).drop_nulls("estimate")
     errors = tidy["std_error"].to_numpy()
     yield Heading("5. Standard errors and tests")
     yield Equation("variance", "s² = SSE / (n − k)", covariance.variance)
@@ -146,30 +160,25 @@ def _errors(fit: LinearFit) -> Iterator[Step]:
     yield Equation("vcov", f"V = {formula}", matrix, names, names)
     yield Equation("std_error", "se = √[diag V]", errors, names)
     yield Equation("t", "t = b / se", tidy["statistic"].to_numpy(), names)
-    df = fit.coefficient_df
+    df = _inference(fit).coefficient_df
     own = "each term's own Satterthwaite" if isinstance(df, np.ndarray) else f"{df:,.0f}"
     yield f"The tests are two-sided. T has Student's distribution on {own} degrees of freedom."
     yield Equation("p_value", "p = 2 P(T > |t|)", tidy["p_value"].to_numpy(), names)
 
 
-def _mean(solution: Solution, column: int) -> float:
-    root = solution.root
-    return root.center[column] + root.matrix[0, column] / root.matrix[0, 0]
-
-
-def _one_predictor(fit: LinearFit) -> Iterator[Step]:
-    solution, w = fit.solution, "w " if fit.design.weights else ""
+def _one_predictor(fit: Fit) -> Iterator[Step]:
+    solution, w = _solution(fit), "w " if fit.design.weights else ""
     x, y = solution.root.matrix[1:, 1], solution.root.matrix[1:, -1]
     variance, covariance = x @ x / (fit.nobs - 1), x @ y / (fit.nobs - 1)
     yield Heading("6. The same line, from the covariance and the variance")
     yield f"With one predictor, x = {fit.design.names[1]}, no matrices are needed."
-    yield Equation("mean_x", "x̄ = Σ w x / Σ w" if w else "x̄ = Σ x / n", _mean(solution, 1))
+    yield Equation("mean_x", "x̄ = Σ w x / Σ w" if w else "x̄ = Σ x / n", solution.root.mean[1])
     yield Equation("cov_xy", f"cov(x, y) = Σ {w}(x − x̄)(y − ȳ) / (n − 1)", covariance)
     yield Equation("var_x", f"var(x) = Σ {w}(x − x̄)² / (n − 1)", variance)
     yield Equation("slope", "b₁ = cov(x, y) / var(x)", covariance / variance)
-    yield Equation("intercept", "b₀ = ȳ − b₁ x̄", solution.estimates[0])
-    if fit.covariance.meat is None:
-        error = (fit.covariance.variance / (x @ x)) ** 0.5
+    yield Equation("intercept", "b₀ = ȳ − b₁ x̄", fit.predictor.estimates[0])
+    if _inference(fit).covariance.meat is None:
+        error = (_inference(fit).covariance.variance / (x @ x)) ** 0.5
         yield Equation("slope_error", "se(b₁) = s / √[(n − 1) var(x)]", error)
 
 
@@ -177,7 +186,7 @@ def _one_predictor(fit: LinearFit) -> Iterator[Step]:
 class Working(Printable, Mapping[str, Any]):
     """The result of `working`: it prints, and maps each name to a number or an array."""
 
-    fit: LinearFit
+    fit: Fit
     steps: list[Step]
 
     def _equations(self) -> dict[str, Equation]:
@@ -194,15 +203,14 @@ class Working(Printable, Mapping[str, Any]):
             raise KeyError(f"No value is named {name!r}. {suggestion(str(name), equations)}")
         if name not in _BY_ROW:
             return np.array(equations[name].value)[()]
-        solution = self.fit.solution
+        kept = _solution(self.fit).kept
 
-        def of_chunk(chunk: Chunk) -> Array:
+        def of_chunk(found: RowStatistics) -> list[Array]:
             if name in ("X", "y"):
-                return chunk.block.to_dense().T[solution.kept if name == "X" else -1]
-            found = RowStatistics(solution, chunk)
-            return found.fitted - chunk.offset if name == "fitted" else found.resid
+                return [found.chunk.block.to_dense()[:, kept if name == "X" else -1]]
+            return [found.fitted - found.chunk.offset if name == "fitted" else found.resid]
 
-        return self.fit.require_rows("working()").gather(of_chunk).T
+        return np.concatenate(self.fit.fold_rows("working()", of_chunk, add))
 
     def tidy(self) -> pl.DataFrame:
         """`name`, `row`, `column` and `value`, of all but the values for each row of data."""

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from betahat.analysis.arguments import covariance_notes, flattened, places
 from betahat.analysis.inference.likelihood_ratio import likelihood_ratio
 from betahat.analysis.inference.nesting import require_nested
-from betahat.analysis.same_rows import covariance_notes, flattened, places, require_fit
 from betahat.display import Result
 from betahat.errors import BetahatError, require_choice
 from betahat.formula.design import INTERCEPT, Design, Term
 from betahat.formula.functions import width
-from betahat.models.fit import frame
-from betahat.models.linear.lm import LinearFit
+from betahat.models.fit import Fit, Model, as_fit, as_model
+from betahat.models.tables import frame
 from betahat.numerics.block import Array
 from betahat.numerics.root import invert
 from betahat.numerics.solution import Solution
@@ -26,43 +26,50 @@ _TITLES = {
 }
 
 
-def anova(*fits: Any, type: int = 1) -> Result:
+def anova(*fits: Model | Sequence[Model], type: Literal[1, 2, 3] = 1) -> Result:
     """F tests of one model's terms, or of nested models given in any order.
 
-    `type` is 1, 2 or 3, for one model. The tests use the covariance of the (largest) fit.
-    Likelihood fits get likelihood-ratio tests.
+    - `fits`: one fit, or several. The tests use the covariance of the largest. Fits by maximum
+      likelihood get likelihood-ratio tests.
+    - `type`: for one model, whether each term is tested after those before it (1), after those
+      that do not contain it (2), or after all the others (3).
+
+    Returns a `Result` with a row for each term or model.
+
+    >>> bh.anova(bh.lm("mpg ~ wt + hp", cars)).tidy()["term"].to_list()
+    ['wt', 'hp', 'Residuals']
     """
     require_choice("type", type, _TITLES)
-    given = flattened(fits) or [None]
-    if len(given) == 1:
-        return _by_term(require_fit(given[0], LinearFit, "anova"), type)
-    if all(isinstance(fit, LinearFit) for fit in given):
-        return _nested(sorted(given, key=lambda fit: len(fit.solution.kept)))
-    return likelihood_ratio(given)
+    models = [as_model(one, "anova()") for one in flattened(fits) or [None]]
+    if len(models) == 1:
+        return _by_term(as_fit(models[0], "anova()"), type)
+    if any(model.likelihood for model in models):
+        return likelihood_ratio(models)
+    nested = [as_fit(model, "anova()") for model in models]
+    return _nested(sorted(nested, key=lambda fit: -fit.require_solution("anova()").df_residual))
 
 
-def _by_term(fit: LinearFit, kind: int) -> Result:
-    if fit.covariance.kind == "CR2":
-        fit.require_rows("anova() with CR2 errors")
-    solution = fit.solution
+def _by_term(fit: Fit, kind: int) -> Result:
+    solution = fit.require_solution("anova()")
+    covariance = fit.require_inference("anova()").covariance
     bases = tested = (_sequential, _hierarchical, _marginal)[kind - 1](fit.design, solution)
-    if kind == 2 and fit.covariance.meat is not None:
-        tested = _hierarchical(fit.design, solution, fit.covariance.meat)
+    if kind == 2 and covariance.meat is not None:
+        tested = _hierarchical(fit.design, solution, covariance.meat)
     table = []
     for term, basis, axes in zip(fit.design.terms, bases, tested):
         if df := basis.shape[1]:
-            test = fit.covariance.test(axes, solution.effects @ axes)
+            test = covariance.test(axes, solution.effects @ axes)
             squares = float(np.sum((solution.effects @ basis) ** 2))
             table.append((term.label, df, squares, squares / df, test.statistic, test.p_value))
-    residual = solution.df_residual, solution.rss, fit.covariance.variance
+    residual = solution.df_residual, solution.rss, covariance.variance
     table.append(("Residuals", *residual, np.nan, np.nan))
     names = ("term", "df", "sum_sq", "mean_sq", "statistic", "p_value")
     title = f"Analysis of variance of {fit.design.response} ({_TITLES[kind]})"
     return Result(title, frame(dict(zip(names, map(list, zip(*table))))), _notes(fit))
 
 
-def _notes(fit: LinearFit) -> list[str]:
-    if fit.covariance.meat is None:
+def _notes(fit: Fit) -> list[str]:
+    if fit.require_inference("anova()").covariance.meat is None:
         return covariance_notes(fit)
     return ["The statistics are Wald's F, not ratios of mean squares.", *covariance_notes(fit)]
 
@@ -76,14 +83,16 @@ def _sequential(design: Design, solution: Solution) -> list[Array]:
 def _hierarchical(design: Design, solution: Solution, meat: Array | None = None) -> list[Array]:
     kept, bases = solution.kept, []
     crossed = [term for term in design.terms if len(term.variables) > 1]
-    if len(solution.slack):
+    if solution.predictor.has_aliased:
         columns = np.zeros((len(kept), len(design.names)))
         columns[:, kept] = invert(solution.inverse)
-        columns[:, np.setdiff1d(design.columns, kept)] = -columns[:, kept] @ solution.nulls[kept]
+        columns[:, np.setdiff1d(design.columns, kept)] = (
+            -columns[:, kept] @ solution.predictor.nulls[kept]
+        )
         columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
     for term in design.terms:
         above = [other for other in crossed if set(term.variables) < set(other.variables)]
-        if len(solution.slack):  # leaving a term out can free an aliased one
+        if solution.predictor.has_aliased:  # leaving a term out can free an aliased one
             left_out = places(np.arange(len(design.names)), [*above, term])
             base = np.delete(columns, left_out, axis=1)
             bases.append(_beyond(base, columns[:, term.start : term.stop]))
@@ -106,13 +115,14 @@ def _beyond(base: Array, more: Array) -> Array:
 
 
 def _marginal(design: Design, solution: Solution) -> list[Array]:
-    if len(solution.slack):
+    if solution.predictor.has_aliased:
         raise BetahatError(
             "Type III tests do not exist where terms are aliased, as with an empty cell. "
             "Use type 2, or leave those terms out."
         )
     by_numbers: dict[frozenset[str], list[Term]] = {}
-    for term in [Term(INTERCEPT, (), (), 0, 1)] * design.intercept + list(design.terms):
+    intercept = [Term(INTERCEPT, (), (), 0, 1)] if design.intercept else []
+    for term in [*intercept, *design.terms]:
         by_numbers.setdefault(frozenset(term.variables) - set(design.levels), []).append(term)
     coefficients, bases = solution.widened(solution.whitened_coefficients), []
     for term in design.terms:
@@ -150,10 +160,11 @@ def _share(design: Design, tested: Term, other: Term) -> Array:
     return share
 
 
-def _nested(fits: Sequence[LinearFit]) -> Result:
-    big = fits[-1]
-    sketches = require_nested(fits)
-    if big.covariance.meat is None and any(fit.covariance.meat is not None for fit in fits):
+def _nested(fits: Sequence[Fit]) -> Result:
+    big, sketches = fits[-1], require_nested(fits)
+    solutions = [fit.require_solution("anova()") for fit in fits]
+    *others, covariance = [fit.require_inference("anova()").covariance for fit in fits]
+    if covariance.meat is None and any(other.meat is not None for other in others):
         raise BetahatError(
             f"The tests use the covariance of '{big.formula}': give it the vcov too."
         )
@@ -161,12 +172,12 @@ def _nested(fits: Sequence[LinearFit]) -> Result:
     tests: list[tuple[Any, ...]] = [(None, np.nan, np.nan, np.nan)]
     for small_part, large_part in pairwise(inside):
         basis = _beyond(small_part[:, :-1], large_part[:, :-1])
-        departure = (big.solution.effects + (small_part[:, -1] - inside[-1][:, -1])) @ basis
-        test = big.covariance.test(basis, departure)
+        departure = (solutions[-1].effects + (small_part[:, -1] - inside[-1][:, -1])) @ basis
+        test = covariance.test(basis, departure)
         tests.append((test.df, float(departure @ departure), test.statistic, test.p_value))
     table = {
-        "df_residual": [fit.solution.df_residual for fit in fits],
-        "rss": [fit.solution.rss for fit in fits],
+        "df_residual": [solution.df_residual for solution in solutions],
+        "rss": [solution.rss for solution in solutions],
         **dict(zip(("df", "sum_sq", "statistic", "p_value"), map(list, zip(*tests)))),
         "model": [fit.formula for fit in fits],
     }

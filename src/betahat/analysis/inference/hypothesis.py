@@ -1,43 +1,61 @@
 """Tests of linear restrictions on the coefficients, typed as text."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from betahat.analysis.same_rows import covariance_notes, flattened, require_fit
+from betahat.analysis.arguments import covariance_notes, flattened
 from betahat.data.sources.frames import Names
 from betahat.display import Result
 from betahat.errors import BetahatError, require_choice
+from betahat.formula.design import Design
 from betahat.formula.syntax import Mistake, Node, name_node, parse
-from betahat.models.fit import CoefficientFit, one_row
+from betahat.models.fit import Fit, as_fit
+from betahat.models.tables import one_row
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import tail
+from betahat.numerics.root import EPSILON
 
 
-def hypothesis(fit: Any, *restrictions: str, alternative: str = "two-sided") -> Result:
+def hypothesis(
+    fit: Fit,
+    *restrictions: str | Sequence[str],
+    alternative: Literal["two-sided", "less", "greater"] = "two-sided",
+) -> Result:
     """Test restrictions on the coefficients, jointly, with the fit's covariance.
 
-    A restriction is a linear equation in the names that `tidy` prints: `"wt = -5"`,
-    `"hp = 2 * cyl"`, `"hp = wt = 0"`. With no `=` it is set to zero, and a term's name, such as
-    `"factor(cyl)"`, stands for all its coefficients. For one restriction, `alternative` may be
-    `"less"` or `"greater"`: that the left side is less, or greater, than the right.
+    - `fit`: any fit that has standard errors.
+    - `restrictions`: linear equations in the names that `tidy` prints: `"wt = -5"`,
+      `"hp = 2 * cyl"`, `"hp = wt = 0"`. With no `=` one is set to zero, and a term's name, such
+      as `"factor(cyl)"`, stands for all its coefficients.
+    - `alternative`: for one restriction, `"less"` or `"greater"` says that the left side is less,
+      or greater, than the right.
+
+    Returns a `Result` of one row, with Wald's F and its p-value.
+
+    >>> round(bh.hypothesis(bh.lm("mpg ~ wt", cars), "wt = -5").tidy()["p_value"][0], 3)
+    0.542
     """
-    fit = require_fit(fit, CoefficientFit, "hypothesis")
+    fit = as_fit(fit, "hypothesis()")
+    inference = fit.require_inference("hypothesis()")
+    whitening, covariance = inference.whitening, inference.covariance
     require_choice("alternative", alternative, ("two-sided", "less", "greater"))
     texts = flattened(restrictions)
     if not texts or not all(isinstance(text, str) for text in texts):
         raise BetahatError("Give the restrictions as text, as in hypothesis(fit, 'wt = -5').")
-    if fit.covariance.kind == "CR2":
-        fit.require_rows("hypothesis() with CR2 errors")
-    equations = np.array([row for text in texts for row in _equations(fit, text)])
-    solution, left, right = fit.solution, equations[:, :-1], -equations[:, -1]
-    contrasts, estimates = left @ solution.whitened_coefficients, left @ solution.estimates
-    test = fit.covariance.test(*_independent(contrasts, estimates - right, right))
+    equations = np.array(
+        [row for text in texts for row in _equations(fit.design, whitening.kept, text)]
+    )
+    left, right = equations[:, :-1], -equations[:, -1]
+    contrasts = left @ whitening.whitened_coefficients
+    estimates = left @ fit.predictor.estimates[whitening.kept]
+    test = covariance.test(*_independent(contrasts, estimates - right, right))
     single, p, error = len(equations) == 1, test.p_value, np.nan
     if single:
-        error = float(fit.covariance.variances(contrasts)[0] ** 0.5)
+        error = float(covariance.variances(contrasts)[0] ** 0.5)
     if alternative != "two-sided":
         if not single:
             raise BetahatError("A one-sided alternative needs exactly one restriction.")
@@ -53,7 +71,7 @@ def hypothesis(fit: Any, *restrictions: str, alternative: str = "two-sided") -> 
         "p_value": p,
     }
     notes = covariance_notes(fit)
-    if np.isnan(p) and fit.covariance.meat is not None:
+    if np.isnan(p) and covariance.meat is not None:
         notes.insert(0, "There is no test: the covariance of these restrictions is singular.")
     side = "" if alternative == "two-sided" else f", against '{alternative}'"
     return Result(f"F test of {' and '.join(texts)}{side}", one_row(table), notes)
@@ -70,9 +88,8 @@ def _independent(contrasts: Array, departures: Array, values: Array) -> tuple[Ar
     return basis[:rank].T, (departures / lengths) @ mixes / sizes[:rank]
 
 
-def _equations(fit: CoefficientFit, text: str) -> list[Array]:
+def _equations(design: Design, kept: Array, text: str) -> list[Array]:
     """Each as multiples of the estimable coefficients, and a constant, that add up to zero."""
-    design, kept = fit.design, fit.solution.kept
     groups = {term.label: range(term.start, term.stop) for term in design.terms}
     groups |= {design.names[j]: range(j, j + 1) for j in design.columns}
     # Names may hold brackets and signs, so they are put in backticks before parsing.
@@ -101,7 +118,11 @@ def _equations(fit: CoefficientFit, text: str) -> list[Array]:
         if node.kind in ("group", "prefix") and node.text in "(+-":
             return linear(node.args[0]) * (-1 if node.text == "-" else 1)
         if node.kind != "chain" or not {*node.words} <= {*"+-*/"}:
-            hint = " Give a one-sided test as alternative='less'." * (node.text[:1] in ("<", ">"))
+            hint = (
+                " Give a one-sided test as alternative='less'."
+                if node.text[:1] in ("<", ">")
+                else ""
+            )
             raise Mistake(f"Expected a coefficient, a number, or + - * / =.{hint}", node.at)
         total = linear(node.args[0])
         for sign, arg in zip(node.words, node.args[1:]):
@@ -127,7 +148,8 @@ def _combine(a: Array, sign: str, b: Array, at: int) -> Array:
     if sign in "+-":
         if len(a) != len(b) and min(len(a), len(b)) > 1:
             raise Mistake("These terms have different numbers of coefficients.", at)
-        return a + b if sign == "+" else a - b
+        total = a + b if sign == "+" else a - b
+        return np.where(abs(total) <= 4 * EPSILON * abs(a), 0, total)  # as 0.1 + 0.2 - 0.3
     if sign == "*" and not a[:, :-1].any():
         a, b = b, a
     if b[:, :-1].any():

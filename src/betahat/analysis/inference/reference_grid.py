@@ -13,8 +13,8 @@ from betahat.display import number
 from betahat.errors import BetahatError, listing
 from betahat.formula.chunk import Chunk, term_columns, variable_value
 from betahat.formula.design import Design, Term
-from betahat.formula.functions import FACTOR_CALLS
 from betahat.formula.levels import Levels, distinct, in_order
+from betahat.formula.meaning import grouping_columns
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
 from betahat.numerics.block import Array, Indicators
@@ -40,7 +40,7 @@ class Grid:
         self.values: dict[str, Column] = {}
         self.names: dict[str, list[str]] = {}
         nodes = [design.nodes[label] for label in design.levels]
-        grouping = {name for n in nodes if n.text in FACTOR_CALLS for name in n.names()}
+        grouping = {name for n in nodes for name in grouping_columns(n)}
         grouping |= {name for name in design.predictors if design.kinds[name] == TEXT}
         ends = dict(zip(design.numeric_predictors, rows.census.ranges.T.tolist()))
 

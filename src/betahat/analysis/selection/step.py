@@ -3,29 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import log
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from betahat.analysis.same_rows import places, require_fit
+from betahat.analysis.arguments import places
 from betahat.errors import BetahatError, listing, require_choice
 from betahat.formula.design import Term
-from betahat.models.linear.lm import LinearFit
+from betahat.models.fit import Fit, as_fit
 from betahat.numerics.block import Array
 from betahat.numerics.solution import Solution, solve
 
 
-def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit:
+def step(
+    fit: Fit,
+    criterion: Literal["aic", "bic"] = "aic",
+    direction: Literal["both", "backward", "forward"] = "both",
+) -> Fit:
     """The fit of the terms that a stepwise search by `"aic"` or `"bic"` keeps, on the same rows.
 
-    `"both"` and `"backward"` start from all the fit's terms, and `"forward"` from none. An
-    interaction is never kept without the terms inside it.
+    - `fit`: a fit from `lm`. An interaction is never kept without the terms inside it.
+    - `criterion`: `"aic"` or `"bic"`.
+    - `direction`: `"both"` and `"backward"` start from all the terms, and `"forward"` from none.
+
+    Returns a fit of the same kind.
+
+    >>> bh.step(bh.lm("mpg ~ wt + hp + disp", cars)).formula
+    'mpg ~ wt + hp'
     """
-    fit = require_fit(fit, LinearFit, "step")
+    fit = as_fit(fit, "step()")
+    full = fit.require_solution("step()")
     require_choice("criterion", criterion, ("aic", "bic"))
     require_choice("direction", direction, ("both", "backward", "forward"))
     rows, terms, n = fit.require_rows("step()"), fit.design.terms, fit.nobs
-    if not fit.solution.rss:
+    if not full.rss:
         raise BetahatError("step() cannot compare models when the full one has no residuals.")
     cost, rounding = 2 if criterion == "aic" else log(n), rows.rounding()
     crossed = [term for term in terms if len(term.variables) > 1]
@@ -34,8 +45,8 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
     def solved(chosen: Sequence[Term]) -> Solution:
         # Without an intercept, whichever factor comes first would take its place.
         ones = fit.design.intercept or any(term.label in fit.design.levels for term in chosen)
-        columns = [0] * ones + [j for term in sorted(chosen, key=_start) for j in _columns(term)]
-        return solve(fit.solution.root, np.array(columns, int), rounding)
+        columns = [j for term in sorted(chosen, key=_start) for j in _columns(term)]
+        return solve(full.root, np.array([0, *columns] if ones else columns, int), rounding)
 
     chosen = set() if direction == "forward" else set(terms)
     while True:
@@ -43,7 +54,7 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
         fixed = {a if b in chosen else b for a, b in within if (a in chosen) == (b in chosen)}
         allowed = {"both": (True, False), "backward": (True,), "forward": (False,)}[direction]
         moves = [term for term in terms if term not in fixed and (term in chosen) in allowed]
-        if len(fit.solution.slack) or (fit.design.levels and not fit.design.intercept):
+        if full.predictor.has_aliased or (fit.design.levels and not fit.design.intercept):
             after = [solved(list(chosen ^ {term})) for term in moves]
             changes = [(s.rss - now.rss, len(s.kept) - len(now.kept)) for s in after]
         else:
@@ -65,7 +76,9 @@ def step(fit: Any, criterion: str = "aic", direction: str = "both") -> LinearFit
         "terms, so their p-values and intervals are optimistic."
     )
     design = fit.design.reduced(sorted(chosen, key=_start))
-    return fit.refit(replace(rows.without(rows.left_out()), design=design), [note])
+    return fit.estimator.fit(
+        replace(rows.without(rows.left_out()), design=design, notes=(*rows.notes, note))
+    )
 
 
 def _start(term: Term) -> int:

@@ -5,13 +5,10 @@
 
 from betahat.formula.functions.entry import FACTOR, Constants
 from betahat.formula.functions.evaluation import calls, check, evaluate, is_learned, width
-from betahat.formula.functions.interim import FACTOR_CALLS, arguments
 
 __all__ = [
     "FACTOR",
-    "FACTOR_CALLS",
     "Constants",
-    "arguments",
     "calls",
     "check",
     "evaluate",

@@ -18,7 +18,6 @@ from betahat.formula.functions.entry import (
     Operand,
     unchanged,
 )
-from betahat.formula.functions.interim import named
 from betahat.formula.functions.table import FUNCTIONS, advice
 from betahat.formula.levels import spelt
 from betahat.formula.syntax import Mistake, Node
@@ -97,7 +96,7 @@ def with_constants(call: Call, constants: Constants) -> Call:
         return call
     if any(node.names() for node in call.option_nodes.values()):
         call = call._replace(options=_options(call.function, call.option_nodes, constants))
-    return call._replace(constants=named(call.node.text, constants.get(call.node.label, {})))
+    return call._replace(constants=constants.get(call.node.label, {}))
 
 
 def fold(node: Node, leaf: Callable[[Node], T], apply: Callable[[Call, Sequence[T]], T]) -> T:

@@ -1,35 +1,37 @@
 """What every maximum likelihood fit can do."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from betahat.display import Heading, Printable, Section, note_sections, number
+from betahat.display import Heading, Section, note_sections, number
 from betahat.errors import count, require_choice
-from betahat.models.fit import (
+from betahat.models.fit import Model
+from betahat.models.printing import coefficient_sections
+from betahat.models.tables import (
     checked_level,
     coefficient_table,
     frame,
     information_criteria,
     one_row,
 )
-from betahat.models.printing import coefficient_sections
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import critical
 from betahat.numerics.likelihood.profile import Profile
 
 
-class Likelihood(Printable):
+class LikelihoodFit(Model):
     """A maximum likelihood fit: z tests, profiles and information criteria."""
 
-    if TYPE_CHECKING:
+    @property
+    def likelihood(self) -> Self:
+        return self
 
-        @property
-        def nobs(self) -> int | None: ...
-        @property
-        def notes(self) -> list[str]: ...
+    @property
+    def has_one_maximum(self) -> bool:
+        return not math.isnan(self.log_lik)
 
     @property
     def log_lik(self) -> float:
@@ -54,7 +56,9 @@ class Likelihood(Printable):
         """How many were estimated."""
         return int(np.isfinite(self.estimates()[1]).sum())
 
-    def tidy(self, level: float = 0.95, interval: str = "wald") -> pl.DataFrame:
+    def tidy(
+        self, level: float = 0.95, interval: Literal["wald", "profile"] = "wald"
+    ) -> pl.DataFrame:
         """A row for each parameter: its estimate, standard error, z test and interval.
 
         `interval` is `"wald"`, from the standard error, or `"profile"`, from the likelihood's
@@ -68,6 +72,9 @@ class Likelihood(Printable):
         limits = [p.limits(z) if p else (math.nan,) * 2 for p in self.profiles()]
         low, high = np.reshape(limits, (-1, 2)).T
         return table.with_columns(frame({"conf_low": low, "conf_high": high}))
+
+    def estimates_table(self, level: float) -> pl.DataFrame:
+        return self.tidy(level)
 
     def profile(self, level: float = 0.99) -> pl.DataFrame:
         """Each parameter's profile curve across its `level` interval: `term`, `value`,

@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.display import Section
 from betahat.errors import BetahatError, listing
-from betahat.models.likelihood.fit import Likelihood
+from betahat.models.likelihood.fit import LikelihoodFit
 from betahat.models.likelihood.parameters import Objective, quietly
 from betahat.numerics.block import Array
 from betahat.numerics.likelihood.optimise import Optimum
@@ -34,7 +34,11 @@ def mle(
     - `fixed`: values to hold, by parameter. Here and in `bounds`, `"beta[0]"` names one element.
     - `nobs`: the number of observations, which BIC needs.
 
-    A search that finds no maximum is an error.
+    Returns a `CustomFit`. A search that finds no maximum is an error.
+
+    >>> y = cars["mpg"].to_numpy()
+    >>> round(bh.mle(lambda mu: ((y - mu) ** 2).sum() / 2, {"mu": 0}).coef["mu"], 3)
+    20.091
     """
     if nobs is not None and (not isinstance(nobs, Integral) or nobs < 1):
         raise BetahatError(f"nobs must be a whole number of at least 1, not {nobs!r}.")
@@ -81,13 +85,21 @@ def _notes(objective: Objective, optimum: Optimum) -> list[str]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CustomFit(Likelihood):
+class CustomFit(LikelihoodFit):
     """The result of `mle`. Printing it gives the summary."""
 
     objective: Objective
     optimum: Optimum
     nobs: int | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def method(self) -> str:
+        return "maximum likelihood"
+
+    @property
+    def has_one_maximum(self) -> bool:
+        return not self.optimum.undetermined.any()
 
     @property
     def log_lik(self) -> float:

@@ -1,27 +1,31 @@
 """`lm_mle`: the normal linear model, by maximising its likelihood numerically."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from betahat.data.sources.input_table import Data
 from betahat.display import Heading, Section, Table, aligned, number
 from betahat.errors import BetahatError, count
 from betahat.formula.rows import Rows, prepare
-from betahat.models.fit import one_row
-from betahat.models.likelihood.fit import Likelihood
+from betahat.models.fit import CoefficientFit, Estimator
+from betahat.models.likelihood.fit import LikelihoodFit
 from betahat.models.linear.least_squares import aliasing_notes, least_squares
-from betahat.models.linear.lm import LeastSquaresFit
+from betahat.models.row_values import RowValues
+from betahat.models.tables import one_row
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import Covariance
+from betahat.numerics.inference import Inference
 from betahat.numerics.likelihood.profile import Profile
+from betahat.numerics.solution import Solution
 
 
 def lm_mle(
     formula: str | None = None,
-    data: Any = None,
+    data: Data | None = None,
     *,
     x: Any = None,
     y: Any = None,
@@ -29,30 +33,45 @@ def lm_mle(
 ) -> "NormalFit":
     """Fit a linear model with normal errors by maximum likelihood. The last term is `sigma`.
 
-    Give a formula and data, or arrays as `x` and `y` with `intercept`, as for `lm`.
+    - `formula`, `data`, `x`, `y`, `intercept`: as for `lm`.
+
+    Returns a `NormalFit`, which prints beside the fit of least squares.
+
+    >>> round(bh.lm_mle("mpg ~ wt", cars).coef["sigma"], 4)
+    2.9492
     """
-    return fit_normal(prepare(formula, data, x=x, y=y, intercept=intercept))
+    return NormalLikelihood().fit(prepare(formula, data, x=x, y=y, intercept=intercept))
 
 
-def fit_normal(rows: Rows) -> "NormalFit":
-    rows, exact = least_squares(rows)
-    notes, solution, sigma, steps = aliasing_notes(rows.design, exact), exact, 0.0, 0
-    if exact.rss:
-        effects, sigma, steps = _maximise(exact.effects, exact.rss, exact.root.count)
-        solution = exact.with_effects(effects)
-    else:
-        notes.append(
-            "The fit is perfect, so the likelihood has no maximum: it grows without limit as sigma "
-            "falls to zero. The coefficients are the exact solution, and there are no tests."
+@dataclass(frozen=True)
+class NormalLikelihood(Estimator):
+    @property
+    def method(self) -> str:
+        return "maximum likelihood"
+
+    def fit(self, rows: Rows) -> "NormalFit":
+        rows, exact = least_squares(rows)
+        notes, predictor = aliasing_notes(rows.design, exact), exact.predictor
+        effects, sigma, steps = exact.effects, 0.0, 0
+        if exact.rss:
+            effects, sigma, steps = _maximise(exact.effects, exact.rss, exact.root.count)
+            predictor = exact.predictor_of(effects)
+        else:
+            notes.append(
+                "The fit is perfect, so the likelihood has no maximum: it grows without limit as "
+                "sigma falls to zero. The coefficients are the exact solution, and there are no "
+                "tests."
+            )
+        covariance = Covariance("classical", "maximum likelihood", sigma**2 or math.nan, math.inf)
+        return NormalFit(
+            **NormalFit.shared_fields(rows, notes),
+            estimator=self,
+            row_values=replace(RowValues.of_solution(exact), predictor=predictor),
+            inference=Inference(predictor, exact, effects, covariance),
+            sigma=sigma,
+            iterations=steps,
+            least_squares=exact,
         )
-    return NormalFit(
-        **NormalFit.shared_fields(rows, notes),
-        solution=solution,
-        covariance=Covariance("classical", "maximum likelihood", sigma**2 or math.nan, math.inf),
-        sigma=sigma,
-        iterations=steps,
-        least_squares=exact.estimates,
-    )
 
 
 def _maximise(effects: Array, rest: float, n: int) -> tuple[Array, float, int]:
@@ -88,31 +107,23 @@ def _maximise(effects: Array, rest: float, n: int) -> tuple[Array, float, int]:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class NormalFit(Likelihood, LeastSquaresFit):
+class NormalFit(LikelihoodFit, CoefficientFit):
     """The result of `lm_mle`. Printing it gives the summary, beside that of least squares."""
 
     sigma: float
     iterations: int
-    least_squares: Array  # its estimates
-    SAVED: ClassVar = ("residual_summary",)
-
-    @property
-    def method(self) -> str:
-        return "maximum likelihood"
-
-    def refit(self, rows: Rows) -> "NormalFit":
-        return fit_normal(rows)
+    least_squares: Solution
 
     @property
     def log_lik(self) -> float:
-        return -self.nobs * (math.log(2 * math.pi * self.covariance.variance) + 1) / 2
+        return -self.nobs * (math.log(2 * math.pi * self.inference.covariance.variance) + 1) / 2
 
     def estimates(self) -> tuple[list[str], Array, Array]:
-        sigma_error = math.sqrt(self.covariance.variance / (2 * self.nobs))
+        sigma_error = math.sqrt(self.inference.covariance.variance / (2 * self.nobs))
         return (
             [*self.terms, "(sigma)" if "sigma" in self.terms else "sigma"],
-            np.append(self.by_term(self.solution.estimates), self.sigma),
-            np.append(self.std_errors, sigma_error),
+            np.append(self.by_term(self.predictor.estimates), self.sigma),
+            np.append(self.by_term(self.inference.std_errors), sigma_error),
         )
 
     def profiles(self) -> list[Profile | None]:
@@ -132,27 +143,31 @@ class NormalFit(Likelihood, LeastSquaresFit):
             Profile(of_sigma, self.sigma, errors[-1], 1e-9 * self.sigma) if self.sigma else None,
         ]
 
+    def statistics(self) -> dict[str, Any]:
+        exact = self.least_squares
+        found = {
+            "r_squared": exact.r_squared,
+            "sigma": self.sigma,
+            "df_residual": exact.df_residual,
+        }
+        return found | {"rmse": self.row_values.rmse} | super().statistics()
+
     def glance(self) -> pl.DataFrame:
         """One row of statistics of the whole fit."""
-        found = {
-            "r_squared": self.r_squared,
-            "sigma": self.sigma,
-            "df_residual": self.solution.df_residual,
-            "rmse": self.residual_summary.rmse,
-            "mae": self.residual_summary.mae,
-        }
-        return one_row(found | self.statistics())
+        return one_row(self.statistics()).insert_column(
+            4, pl.Series("mae", [self.residual_summary.mae])
+        )
 
     def sections(self) -> list[Section]:
         title = f"Normal linear model by maximum likelihood: {self.formula}"
         if not self.sigma:
             return self.summary(title)
-        n, df = self.nobs, self.solution.df_residual
+        n, df = self.nobs, self.least_squares.df_residual
         names, values, errors = self.estimates()
-        s = math.sqrt(self.solution.rss / df)
+        s = math.sqrt(self.least_squares.rss / df)
         columns = {
             "Likelihood": values,
-            "Least squares": np.append(self.by_term(self.least_squares), s),
+            "Least squares": np.append(self.by_term(self.least_squares.predictor.estimates), s),
             "Likelihood s.e.": errors,
             "Least squares s.e.": np.append(errors[:-1] * s / self.sigma, np.nan),
         }

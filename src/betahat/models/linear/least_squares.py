@@ -1,5 +1,7 @@
 """From rows to their least-squares solution: the one way, in memory, streamed or on a cluster."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from betahat.errors import BetahatError, count, listing
@@ -10,7 +12,7 @@ from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 from betahat.numerics.refine import needs_refining, refine
 from betahat.numerics.root import Measurement, Root
-from betahat.numerics.solution import Solution, solve
+from betahat.numerics.solution import Solution, Whitening, solve
 
 MOST_COEFFICIENTS = 10_000
 _SMALL = 20_000  # cells of Z: so few can afford every last digit
@@ -57,6 +59,9 @@ def solve_moments(rows: Rows, moments: Moments) -> Solution:
     small = moments.count * len(moments.shift) <= _SMALL
     root = Root.of(moments, measure, 1e-13 if small else 1e-11, design.intercept, rounding.share)
     solution = solve(root, np.arange(design.columns.start, len(design.names)), rounding)
+    if solution.predictor.has_aliased or not design.intercept:
+        # A saved model finds this from the root, and must get the very same digits.
+        solution = replace(solution, inverse=Whitening.of(root, solution.kept).inverse)
     if small and rows.in_memory and needs_refining(solution):
         chunk = rows.whole()
         return refine(solution, chunk.block.to_dense(), chunk.weights)
@@ -76,12 +81,12 @@ def require_ordinary_sizes(design: Design, sizes: Array) -> None:
 def aliasing_notes(design: Design, solution: Solution) -> list[str]:
     """Which columns have no coefficient, and why; and which barely have one."""
     names, root, notes = design.names, solution.root, []
-    if len(solution.slack) and len(solution.kept) == root.count:
+    if solution.predictor.has_aliased and len(solution.kept) == root.count:
         notes.append(f"With {count(root.count, 'row')}, no more than as many terms can be fitted.")
-    if len(solution.slack):
+    if solution.predictor.has_aliased:
         aliased = np.setdiff1d(design.columns, solution.kept)
         causes = []
-        for j, null in zip(aliased[:9], solution.nulls.T):
+        for j, null in zip(aliased[:9], solution.predictor.nulls.T):
             used = np.flatnonzero(abs(null) * root.spread > 1e-6 * root.spread[j])
             others = listing((names[i] for i in used if i != j), 4)
             constant = not others or root.spread[j] <= 1e-14 * root.size[j]

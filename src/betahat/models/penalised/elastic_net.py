@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from betahat.data.sources.input_table import Data
 from betahat.errors import BetahatError, count, listing, suggestion
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
+from betahat.models.fit import Estimator
 from betahat.models.folds import Folds, require_two
 from betahat.models.penalised.fit import PenalisedFit
 from betahat.models.penalised.sparse import is_sparse, prepare_sparse
@@ -23,31 +25,69 @@ from betahat.numerics.penalised.tuning import Tuned, Validation, tune
 SMALL_SPARSE = 10**6  # cells: so few are treated as any array is
 
 
-def lasso(formula: str | None = None, data: Any = None, **options: Any) -> PenalisedFit:
-    """Fit the lasso, which sets some coefficients to zero: `elastic_net` with `alpha=1`."""
-    return elastic_net(formula, data, alpha=1, **_without_alpha(options))
+def lasso(
+    formula: str | None = None,
+    data: Data | None = None,
+    *,
+    x: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    lambdas: Any = None,
+    folds: Any = 10,
+    seed: int = 0,
+    penalty_factor: Any = None,
+    standardize: bool = True,
+    alpha: None = None,
+) -> PenalisedFit:
+    """Fit the lasso, which sets some coefficients to zero, and cross-validate it.
 
+    The parameters and the result are those of `elastic_net`, with `alpha` fixed at 1.
 
-def ridge(formula: str | None = None, data: Any = None, **options: Any) -> PenalisedFit:
-    """Fit ridge regression, which shrinks every coefficient: `elastic_net` with `alpha=0`.
-
-    It also takes `folds="loo"`, for leave-one-out cross-validation in closed form.
+    >>> bh.lasso("mpg ~ wt + hp + drat", cars, lambdas=[2.0], folds=None).coef["drat"]
+    0.0
     """
-    return elastic_net(formula, data, alpha=0, **_without_alpha(options))
+    return elastic_net(**_with_alpha(locals(), 1))
 
 
-def _without_alpha(options: dict[str, Any]) -> dict[str, Any]:
-    if "alpha" in options:
+def ridge(
+    formula: str | None = None,
+    data: Data | None = None,
+    *,
+    x: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    lambdas: Any = None,
+    folds: Any = 10,
+    seed: int = 0,
+    penalty_factor: Any = None,
+    standardize: bool = True,
+    alpha: None = None,
+) -> PenalisedFit:
+    """Fit ridge regression, which shrinks every coefficient, and cross-validate it.
+
+    The parameters and the result are those of `elastic_net`, with `alpha` fixed at 0. It also
+    takes `folds="loo"`, for leave-one-out cross-validation in closed form.
+
+    >>> bh.ridge("mpg ~ wt + hp", cars, folds="loo").method
+    'ridge'
+    """
+    return elastic_net(**_with_alpha(locals(), 0))
+
+
+def _with_alpha(arguments: dict[str, Any], alpha: float) -> dict[str, Any]:
+    if arguments["alpha"] is not None:
         raise BetahatError(
             "alpha mixes the two penalties, and only elastic_net() takes it. The penalty's "
             "strength, which scikit-learn calls alpha, is lambdas."
         )
-    return options
+    return arguments | {"alpha": alpha}
 
 
 def elastic_net(
     formula: str | None = None,
-    data: Any = None,
+    data: Data | None = None,
     *,
     alpha: float = 0.5,
     x: Any = None,
@@ -72,6 +112,11 @@ def elastic_net(
       one value a column. 0 leaves a term unpenalised. The intercept is never penalised.
     - `standardize`: penalise coefficients as if each column had unit variance. They are reported
       in the data's own units either way.
+
+    Returns a `PenalisedFit`.
+
+    >>> bh.elastic_net("mpg ~ wt + hp", cars, alpha=0.3).cv.columns
+    ['lambda', 'mean_error', 'std_error', 'nonzero']
     """
     if not isinstance(alpha, Real) or isinstance(alpha, bool) or not 0 <= alpha <= 1:
         raise BetahatError(f"alpha must be from 0 (ridge) to 1 (the lasso), not {alpha!r}.")
@@ -87,29 +132,33 @@ def elastic_net(
             )
         validation = "loo"
     split = Folds.chosen(folds, seed) if validation == "folds" else Folds()
-    options = _Options(
+    estimator = ElasticNet(
         float(alpha), grid, validation, split, copy(penalty_factor), bool(standardize)
     )
     large_sparse = is_sparse(x) and x.shape[0] * x.shape[1] > SMALL_SPARSE
     if large_sparse and formula is None and data is None and y is not None:
-        return options.fit(*prepare_sparse(x, y, intercept, weights, split))
-    return options.fit_rows(prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights))
+        return estimator.fit_training(*prepare_sparse(x, y, intercept, weights, split))
+    return estimator.fit(prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights))
 
 
 @dataclass(frozen=True)
-class _Options:
+class ElasticNet(Estimator):
     alpha: float
-    grid: Array | None
-    validation: Validation
-    folds: Folds
-    penalty_factor: Any
-    standardize: bool
+    grid: Array | None = None
+    validation: Validation = None
+    folds: Folds = field(default_factory=Folds)
+    penalty_factor: Any = None
+    standardize: bool = True
 
-    def fit_rows(self, rows: Rows) -> PenalisedFit:
+    @property
+    def method(self) -> str:
+        return {0.0: "ridge", 1.0: "lasso"}.get(self.alpha, "elastic net")
+
+    def fit(self, rows: Rows) -> PenalisedFit:
         with one_blas_thread():
-            return self.fit(*summarised(rows, self.folds))
+            return self.fit_training(*summarised(rows, self.folds.matched(rows)))
 
-    def fit(self, shared: dict[str, Any], training: Training) -> PenalisedFit:
+    def fit_training(self, shared: dict[str, Any], training: Training) -> PenalisedFit:
         design, filled = shared["design"], len(training.data.fold_weights)
         if self.validation:
             require_two(shared["nobs"] if self.validation == "loo" else filled)
@@ -124,7 +173,8 @@ class _Options:
             errors=tuned.errors,
             folds=filled if self.validation == "folds" else None,
             training=training.kept(),
-            fit_rows=self.fit_rows,
+            estimator=self,
+            response_sd=tuned.problem.y_scale,
         )
 
 

@@ -1,28 +1,32 @@
 """The result of `lasso`, `ridge` and `elastic_net`."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
-from operator import add
-from typing import Any, ClassVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
 from betahat.display import MOST_ROWS, Heading, Section, Table, aligned, note_sections, number
-from betahat.errors import BetahatError, count, listing
-from betahat.formula.chunk import Chunk
+from betahat.errors import BetahatError, NotAvailable, count, listing, require_choice
 from betahat.formula.rows import Rows
-from betahat.models.fit import Fit, frame, one_row
+from betahat.models.fit import Fit, Scale
+from betahat.models.folds import Folds
 from betahat.models.linear.least_squares import solve_moments
 from betahat.models.penalised.sparse import is_sparse, predict_sparse
-from betahat.models.penalised.training import Training
+from betahat.models.penalised.training import SparseRows, Training
+from betahat.models.prediction import Interval, on_response_scale, predictions
+from betahat.models.row_values import ResidualSummary, RowValues
+from betahat.models.tables import frame, one_row
 from betahat.numerics.block import Array
 from betahat.numerics.penalised.training import Penalty
 from betahat.numerics.penalised.tuning import Path, tune
+from betahat.numerics.predictor import LinearPredictor
+from betahat.numerics.root import EPSILON
 
-At = str | float
+At = Literal["min", "1se"] | float
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -37,18 +41,21 @@ class PenalisedFit(Fit):
     solved: Path
     errors: Array | None  # two rows: each lambda's cross-validated error and its standard error
     folds: int | None  # None for leave-one-out, or no cross-validation
-    training: Training | None = field(default=None, metadata={"saved": False})
-    fit_rows: Any = field(default=None, metadata={"saved": False})  # with the same options
-    # Computed from the rows when first needed, and so before saving.
-    SAVED: ClassVar = ("least_squares", "residual_sizes")
+    training: Training | None = None
+    response_sd: float = math.nan
+    row_values: RowValues | None = None  # at lambda_min, or at the only lambda
+
+    def __post_init__(self) -> None:
+        if self.choices:
+            vars(self)["row_values"] = self._row_values(self._at("min"))
+
+    @property
+    def penalty_path(self) -> Self:
+        return self
 
     @property
     def alpha(self) -> float:
         return self.penalty.alpha
-
-    @property
-    def method(self) -> str:
-        return {0.0: "ridge", 1.0: "lasso"}.get(self.alpha, "elastic net")
 
     @property
     def lambdas(self) -> Array:
@@ -58,12 +65,12 @@ class PenalisedFit(Fit):
     @property
     def lambda_min(self) -> float | None:
         """The lambda with the least cross-validated error."""
-        return None if self.errors is None else float(self.solved.lambdas[self._choices["min"]])
+        return None if self.errors is None else float(self.solved.lambdas[self.choices["min"]])
 
     @property
     def lambda_1se(self) -> float | None:
         """The largest lambda whose error is within one standard error of the least."""
-        return None if self.errors is None else float(self.solved.lambdas[self._choices["1se"]])
+        return None if self.errors is None else float(self.solved.lambdas[self.choices["1se"]])
 
     @property
     def cv(self) -> pl.DataFrame | None:
@@ -83,67 +90,97 @@ class PenalisedFit(Fit):
         pairs = grid.join(terms.to_frame("term"), how="cross", maintain_order="left_right")
         return pairs.with_columns(estimate=solved.slopes.flatten())
 
-    @property
-    def coef(self) -> dict[str, float]:
-        """Each term's estimate at `lambda_min`."""
-        return dict(zip(self.terms, self._estimates(self._at("min")).tolist()))
+    def tidy(self, unnamed: At | None = None, /, *, at: At = "min") -> pl.DataFrame:
+        """Each term's estimate. The penalty biases them, so there are no errors, tests or levels.
 
-    def tidy(self, at: At = "min") -> pl.DataFrame:
-        """Each term's estimate. The penalty biases them, so there are no errors or tests."""
-        return frame({"term": self.terms, "estimate": self._estimates(self._at(at))})
+        `tidy(0.9)` means `at=0.9`. Since other fits take a level there, the table then has a
+        column `lambda` to say so.
+        """
+        at = at if unnamed is None else unnamed
+        table = frame({"term": self.terms, "estimate": self._estimates(self._at(at))})
+        if isinstance(unnamed, str | None):
+            return table
+        return table.with_columns(pl.lit(float(unnamed)).alias("lambda"))
+
+    def estimates_table(self, level: float) -> pl.DataFrame:
+        return self.tidy().filter(pl.col("estimate") != 0)
+
+    def statistics(self, at: At = "min") -> dict[str, Any]:
+        point, residuals = self._at(at), self._residuals(at)
+        errors = [] if self.errors is None else self.errors[0, self.lambdas == point.lambdas]
+        return {
+            "r_squared": float(point.r_squared[0]),
+            "df": np.count_nonzero(point.slopes),
+            "rmse": residuals.rmse,
+            "mae": residuals.mae,
+            "nobs": self.nobs,
+            "alpha": self.alpha,
+            "lambda": float(point.lambdas[0]),
+            "lambda_min": math.nan if self.errors is None else self.lambda_min,
+            "lambda_1se": math.nan if self.errors is None else self.lambda_1se,
+            "cv_error": float(next(iter(errors), math.nan)),
+        }
 
     def glance(self, at: At = "min") -> pl.DataFrame:
         """One row. `df` counts the non-zero slopes; only `cv_error` is of held-out rows."""
-        point = self._at(at)
-        rmse, mae = self.residual_sizes[at] if isinstance(at, str) else self._measure(point)
-        errors = [] if self.errors is None else self.errors[0, self.lambdas == point.lambdas]
-        return one_row(
-            {
-                "r_squared": float(point.r_squared[0]),
-                "df": np.count_nonzero(point.slopes),
-                "rmse": rmse,
-                "mae": mae,
-                "nobs": self.nobs,
-                "alpha": self.alpha,
-                "lambda": float(point.lambdas[0]),
-                "lambda_min": math.nan if self.errors is None else self.lambda_min,
-                "lambda_1se": math.nan if self.errors is None else self.lambda_1se,
-                "cv_error": float(next(iter(errors), math.nan)),
-            }
-        )
+        return one_row(self.statistics(at))
 
     def augment(self, at: At = "min") -> pl.DataFrame:
         """For each row used: its place in the input, fitted value and residual."""
+        point = self._at(at)
+        if held := self._sparse:
+            fitted = point.fitted(held.x[held.used])
+            return frame({"row": held.used, "fitted": fitted, "resid": held.y - fitted})
+        return self._row_values(point).table(self.require_rows("augment()"))
 
-        def table(row: Array, fitted: Array, resid: Array, _: Array | None) -> list[pl.DataFrame]:
-            return [frame({"row": row, "fitted": fitted, "resid": resid})]
-
-        return pl.concat(self._over_rows(self._at(at), table, "augment()"))
-
-    def predict(self, new: Any = None, *, at: At = "min", interval: None = None) -> pl.DataFrame:
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        at: At = "min",
+        interval: Interval | None = None,
+        level: float = 0.95,
+        scale: Scale = "model",
+    ) -> pl.DataFrame:
         """Predictions for the rows of `new`, or else for the rows that were given to the fit.
 
         A row is null where an input is missing. `outside_range` marks rows with a predictor
-        beyond the values that were fitted. A penalised fit has no `interval`.
+        beyond the values that were fitted. `scale` is as for `lm`; there is no `interval`.
         """
+        require_choice("scale", scale, ("model", "response"))
         if interval is not None:
-            raise BetahatError("A penalised fit gives no intervals. Use lm() for them.")
+            self.require_inference("An interval")
         point = self._at(at)
-        if new is None and self.training and self.training.sparse:
-            return predict_sparse(self.training.sparse.x, point, self.ranges)
+        if new is None and self._sparse:
+            return predict_sparse(self._sparse.x, point, self.ranges)
         if self.design.from_arrays and is_sparse(new):
             return predict_sparse(new, point, self.ranges)
-        return self.predictions(
-            new, ["fit"], lambda chunk: [fitted_values(point, chunk) + chunk.offset]
-        )
-
-    def refit(self, rows: Rows) -> "PenalisedFit":
-        return self.fit_rows(rows)
+        new = self.require_rows("predict() without new data") if new is None else new
+        table = predictions(self.design, self.ranges, self._predictor(point), new)
+        if scale == "model":
+            return table
+        return on_response_scale(self.design, table, None, lambda: self._residuals(at))
 
     def require_rows(self, question: str) -> Rows:
-        if self.training and self.training.sparse:
-            raise BetahatError(f"{question} is not available for a large sparse x.")
+        if self._sparse:
+            raise NotAvailable(f"{question} is not available for a large sparse x.")
         return super().require_rows(question)
+
+    def without_rows(self) -> Self:
+        detached = super().without_rows()
+        vars(detached).update(training=None, estimator=replace(self.estimator, folds=Folds()))  # type: ignore[type-var]
+        return detached
+
+    def only_at(self, at: float) -> Self:
+        """The fit whose path is just this lambda."""
+        return replace(self, solved=self._at(at), errors=None, folds=None)
+
+    def column_sds(self) -> Array | None:
+        if self.training is None:
+            return None
+        centred = replace(self.penalty, intercept=True, factors=np.ones(len(self.penalty.factors)))
+        units = self.training.data.problem(centred, None).unit[:-1]
+        return 1 / np.where(units > 0, units, np.inf)
 
     @cached_property
     def least_squares(self) -> Array | None:
@@ -152,17 +189,19 @@ class PenalisedFit(Fit):
         if not moments or self.nobs < len(self.terms):
             return None
         solution = solve_moments(self.require_rows("Least squares"), moments)
-        every = np.full(len(self.design.names), np.nan)
-        every[solution.kept] = solution.estimates
-        return every[self.design.columns.start :]
+        return self.by_term(solution.predictor.estimates)
 
     @cached_property
-    def residual_sizes(self) -> dict[str, list[float]]:
-        """RMSE and MAE at each named lambda."""
-        return {at: self._measure(self._at(at)) for at in self._choices}
+    def residual_summaries(self) -> dict[str, ResidualSummary]:
+        """At each named lambda."""
+        return {at: self._measure(self.solved.at(place)) for at, place in self.choices.items()}
+
+    @property
+    def _sparse(self) -> SparseRows | None:
+        return self.training.sparse if self.training else None
 
     @cached_property
-    def _choices(self) -> dict[str, int]:
+    def choices(self) -> dict[str, int]:
         """The named lambdas' places on the grid."""
         if self.errors is None:
             return {"min": 0} if len(self.solved.lambdas) == 1 else {}
@@ -173,12 +212,12 @@ class PenalisedFit(Fit):
     def _at(self, at: At) -> Path:
         """The path of just that lambda."""
         if isinstance(at, str) and at in ("min", "1se"):
-            if at not in self._choices:
-                raise BetahatError(
-                    "With folds=None no lambda is chosen. Give at= a number, such as one of "
-                    "fit.lambdas, or fit again with folds."
+            if at not in self.choices:
+                raise NotAvailable(
+                    f"Without cross-validation no lambda is chosen, so at='{at}' means nothing. "
+                    "Give at= a number, such as one of fit.lambdas, or fit again with folds."
                 )
-            return self.solved.at(self._choices[at])
+            return self.solved.at(self.choices[at])
         if not isinstance(at, Real) or isinstance(at, bool) or not 0 <= at < math.inf:
             raise BetahatError(f"at must be 'min', '1se' or a lambda of 0 or more, not {at!r}.")
         if len(places := np.flatnonzero(np.isclose(self.solved.lambdas, at, 1e-12, 0))):
@@ -188,26 +227,37 @@ class PenalisedFit(Fit):
         assert self.training is not None
         return tune(self.training.data, self.penalty, np.array([at], float), None).path
 
+    def _predictor(self, point: Path) -> LinearPredictor:
+        center, slopes = np.zeros((2, len(self.design.names) + 1))
+        center[point.columns + 1], center[-1] = point.origin, point.level[0]
+        slopes[point.columns + 1] = point.slopes[0]
+        estimates = slopes + 0.0  # no negative zeros
+        estimates[0] = point.intercept + 0.0
+        return LinearPredictor(center, slopes, estimates, np.zeros((len(center), 0)), np.zeros(0))
+
     def _estimates(self, point: Path) -> Array:
-        every = np.zeros(len(self.design.names))
-        every[point.columns + 1] = point.slopes[0]
-        every[0] = point.intercept
-        return every[self.design.columns.start :] + 0.0  # no negative zeros
+        return self.by_term(self._predictor(point).estimates)
 
-    def _over_rows(self, point: Path, summarise: Any, question: str) -> Any:
-        """The sum over chunks of `summarise(rows, fitted, residuals, weights)`."""
-        if self.training and (held := self.training.sparse):
-            fitted = point.fitted(held.x[held.used])
-            return summarise(held.used, fitted, held.y - fitted, held.weights)
-        return self.require_rows(question).fold(partial(_of_chunk, point, summarise), add)
+    def _row_values(self, point: Path) -> RowValues:
+        predictor, sd = self._predictor(point), self.response_sd
+        # R² is from cross-products, so its square root has half their digits.
+        noise = 1e-6 * sd + EPSILON * (
+            abs(predictor.center[-1]) + abs(point.origin) @ abs(point.slopes[0])
+        )
+        return RowValues(predictor, sd * np.fmax(1 - point.r_squared[0], 0) ** 0.5, noise)
 
-    def _measure(self, point: Path) -> list[float]:
-        def sums(_: Array, __: Array, resid: Array, weights: Array | None) -> Array:
-            weights = np.ones(len(resid)) if weights is None else weights
-            return np.array([weights @ resid**2, weights @ abs(resid), weights.sum()])
+    def _residuals(self, at: At) -> ResidualSummary:
+        point = self._at(at)
+        return self.residual_summaries[at] if isinstance(at, str) else self._measure(point)
 
-        squares, sizes, total = self._over_rows(point, sums, "glance() at a number").tolist()
-        return [math.sqrt(squares / total), sizes / total]
+    def _measure(self, point: Path) -> ResidualSummary:
+        if held := self._sparse:
+            e = held.y - point.fitted(held.x[held.used])
+            mae, mse = np.average([abs(e), e * e], axis=1, weights=held.weights).tolist()
+            return ResidualSummary(None, False, mae, mse**0.5, 1.0)
+        return ResidualSummary.of(
+            self.require_rows("A numeric lambda's errors"), self._row_values(point)
+        )
 
     def sections(self) -> list[Section]:
         design, title = self.design, self.method.capitalize()
@@ -217,13 +267,13 @@ class PenalisedFit(Fit):
         how, labels = "no", []
         if self.errors is not None:
             how = f"{self.folds}-fold" if self.folds else "leave-one-out"
-            labels = [f"lambda_{at}" for at in self._choices]
+            labels = [f"lambda_{at}" for at in self.choices]
         return [
             Heading(f"{title}: {self.formula}{weighted}"),
             f"{count(self.nobs, 'row')}, {count(len(design.names) - 1, 'column')}, "
             f"{count(len(self.lambdas), 'lambda')}, {how} cross-validation",
             self._lambda_table(labels),
-            *(self._kept_sections(labels or ["Estimate"]) if self._choices else []),
+            *(self._kept_sections(labels or ["Estimate"]) if self.choices else []),
             *note_sections(self.notes),
         ]
 
@@ -231,7 +281,7 @@ class PenalisedFit(Fit):
         """A row for each named lambda, or else for ten along the path."""
         solved = self.solved
         along = np.unique(np.linspace(0, len(solved.lambdas) - 1, 10, dtype=int))
-        places = list(self._choices.values()) or along
+        places = list(self.choices.values()) or along
         columns = {"": labels} if labels else {}
         columns["Lambda"] = [number(value) for value in solved.lambdas[places]]
         if self.errors is not None:
@@ -243,7 +293,9 @@ class PenalisedFit(Fit):
         return Table(list(columns), list(zip(*columns.values())), (0,) if labels else ())
 
     def _kept_sections(self, labels: list[str]) -> list[Section]:
-        columns = dict(zip(labels, (self._estimates(self._at(at)) for at in self._choices)))
+        columns = dict(
+            zip(labels, (self._estimates(self.solved.at(j)) for j in self.choices.values()))
+        )
         used = np.any(list(columns.values()), axis=0)
         used[0] |= self.design.intercept
         terms, kept = np.array(self.terms, object), np.flatnonzero(used)
@@ -260,17 +312,3 @@ class PenalisedFit(Fit):
         if not used.all():
             sections.append(f"Set to zero: {listing(terms[~used])}.")
         return sections
-
-
-def fitted_values(point: Path, chunk: Chunk) -> Array:
-    """Without the offset. Dense columns are centred first, which keeps a timestamp's digits."""
-    block = chunk.block
-    slopes, origin, centre = np.zeros((3, block.width))
-    slopes[point.columns + 1], origin[point.columns + 1] = point.slopes[0], point.origin
-    centre[block.at] = origin[block.at]
-    return block.centred(centre).times(slopes) + (point.level[0] + (centre - origin) @ slopes)
-
-
-def _of_chunk(point: Path, summarise: Any, chunk: Chunk) -> Any:
-    fitted = fitted_values(point, chunk)
-    return summarise(chunk.rows, fitted + chunk.offset, chunk.response - fitted, chunk.weights)

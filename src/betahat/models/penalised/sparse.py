@@ -8,10 +8,11 @@ import polars as pl
 
 from betahat.errors import BetahatError, row_name
 from betahat.formula.rows import prepare
-from betahat.models.fit import Fit, frame
+from betahat.models.fit import Fit
 from betahat.models.folds import Folds
 from betahat.models.linear.least_squares import require_ordinary_sizes
 from betahat.models.penalised.training import SparseRows, Training, fold_numbers
+from betahat.models.tables import frame
 from betahat.numerics.block import Array
 from betahat.numerics.penalised.training import Matrix
 from betahat.numerics.penalised.tuning import Path

@@ -4,35 +4,26 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+import numpy as np
 from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
 
 from betahat.analysis.explanation.comparisons import Input, Inputs
 from betahat.analysis.explanation.wording import percent, response_name, term_name
-from betahat.analysis.spreadsheet import PlainForm
-from betahat.analysis.traits import has_prediction_interval
-from betahat.data.kinds import DATE, NUMBER
+from betahat.data.kinds import DATE
 from betahat.errors import BetahatError
-from betahat.formula.design import Design
-from betahat.formula.functions import arguments
-from betahat.formula.syntax import Node
+from betahat.formula.excel import EXCEL_1970, excel_formula
+from betahat.models.prediction import Interval
+from betahat.numerics.block import Array
 from betahat.numerics.covariance import critical
+from betahat.numerics.inference import Inference
 from betahat.reporting.excel.cells import Sheet, room
 
-EXCEL_1970 = 25569
 _MOST_TERMS, _MOST_WITH_INTERVALS = 2000, 200
 _FIRST = 10  # the row of the first input
-_CALLS = {
-    **{name: f"{name.upper()}({{}})" for name in ("log10", "exp", "sqrt", "abs", "sin", "cos")},
-    "log": "LN({})",
-    "log2": "LOG({},2)",
-    "log1p": "LN(1+{})",
-    "I": "{}",
-    "offset": "{}",
-}
 
 
 def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> None:
-    fit: Any = inputs.fit
+    fit = inputs.fit
     design = inputs.design
     sheet = Sheet(book, f"Predict{number}", room([*design.predictors, " " * 34]), 20)
     sheet.put(0, 0, ["Predict from your own values"], "title")
@@ -48,8 +39,8 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
         sheet.put(1, 0, [f"This sheet has no formulas for a model with {cause}. Use predict()."])
         return
     work = Sheet(book, f"Workings{number}", room(design.names))
-    form, size = PlainForm.of(fit), len(design.names)
-    spread = form.spread if size <= _MOST_WITH_INTERVALS else None
+    form, size = fit.predictor, len(design.names)
+    spread = _spread(fit.inference) if fit.inference and size <= _MOST_WITH_INTERVALS else None
     matrix = [*form.nulls.T, *(() if spread is None else spread.T)]
     terms = ["1"]
     for term in design.terms:
@@ -74,20 +65,22 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
 
     _inputs(sheet, work, inputs, size + 3)
     last = _FIRST + max(len(cells), 1)
-    fitted = "+".join([sums[0], repr(float(form.base)), *(parts[o][0] for o in design.offsets)])
+    fitted = "+".join(
+        [sums[0], repr(float(form.center[-1])), *(parts[o][0] for o in design.offsets)]
+    )
     loose = "+".join(f"(ABS({cell})>{float(slack)!r})" for cell, slack in zip(sums[1:], form.slack))
     fitted = f'IF({loose},"not determined",{fitted})' if loose else fitted
     text = f'IF(SUMPRODUCT(--(LEFT(E{_FIRST + 1}:E{last},5)="needs")),"see the inputs",{fitted})'
-    new = inputs.grid({}) or None
+    new = inputs.grid({}) if design.predictors else None
     sheet.put(1, 0, ["Type in the yellow cells."])
     sheet.put(3, 0, [f"Predicted {response_name(design)}"], "title")
     sheet.formula(3, 1, text, (fit.predict(new)["fit"][0] if new else None) or "", "title")
     if spread is None or not spread.size:
         return
-    covariance = fit.covariance
+    covariance = fit.require_inference("An interval").covariance
     variance = f"SUMSQ({there(size + 1, size + 1, 5 + len(form.slack), 4 + len(matrix))})"
-    limits = {"confidence": ("the fitted value", variance)}
-    if has_prediction_interval(fit):
+    limits: dict[Interval, tuple[str, str]] = {"confidence": ("the fitted value", variance)}
+    if fit.has_prediction_interval:
         limits["prediction"] = "one new row", f"{variance}+{float(covariance.variance)!r}"
     sheet.put(5, 0, [None, "Lower", "Upper"], "head")
     for row, (kind, (what, squares)) in enumerate(limits.items(), 6):
@@ -96,6 +89,18 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
         half = f"{float(critical(level, covariance.df))!r}*SQRT({squares})"
         for j, sign, end in zip((1, 2), "-+", ends):
             sheet.formula(row, j, f'IF(ISNUMBER(B4),B4{sign}{half},"")', end or "")
+
+
+def _spread(inference: Inference) -> Array | None:
+    """A centred row's variance is the sum of the squares of its products with these columns."""
+    covariance, whitening = inference.covariance, inference.whitening
+    meat = covariance.meat
+    if meat is None:
+        meat = np.eye(len(whitening.kept)) * covariance.variance
+    if covariance.blind is not None or not np.isfinite(meat).all():
+        return None
+    values, vectors = np.linalg.eigh(meat)
+    return whitening.widened(whitening.inverse @ vectors * values.clip(0) ** 0.5)
 
 
 def _inputs(sheet: Sheet, work: Sheet, inputs: Inputs, row: int) -> None:
@@ -128,7 +133,7 @@ def _columns(inputs: Inputs, label: str, cells: Mapping[str, str]) -> list[str]:
     """A variable as formulas: one for a number, and one for each level of a factor."""
     design, node = inputs.design, inputs.design.nodes[label]
     if label not in design.levels:
-        return [_translated(node, design, cells)]
+        return [excel_formula(node, design, cells)]
     name, *others = node.names()
     names = design.levels[label].names
     if (
@@ -139,27 +144,3 @@ def _columns(inputs: Inputs, label: str, cells: Mapping[str, str]) -> list[str]:
     ):
         raise BetahatError(label)
     return ['EXACT({},"{}")*1'.format(cells[name], level.replace('"', '""')) for level in names]
-
-
-def _translated(node: Node, design: Design, cells: Mapping[str, str]) -> str:
-    if node.kind == "name" and design.kinds[node.text] in (NUMBER, DATE):
-        return (
-            f"({cells[node.text]}-{EXCEL_1970})"
-            if design.kinds[node.text] == DATE
-            else cells[node.text]
-        )
-    if node.kind == "number":
-        return node.text
-    values, options = arguments(node) if node.kind == "call" else (node.args, {})
-    inner = [_translated(value, design, cells) for value in values]
-    if node.kind == "chain" and {*node.words} <= {*"+-*/^"}:
-        return f"({inner[0]}{''.join(sign + text for sign, text in zip(node.words, inner[1:]))})"
-    if node.kind == "group" or (node.kind == "prefix" and node.text in "+-"):
-        return f"({'-' * (node.text == '-')}{inner[0]})"
-    if node.kind == "call" and node.text == "scale":
-        return "(({}-{!r})/{!r})".format(inner[0], *design.constants[node.label].tolist())
-    if node.kind == "call" and node.text in _CALLS:
-        return (
-            f"LOG({inner[0]},{options['base']})" if options else _CALLS[node.text].format(inner[0])
-        )
-    raise BetahatError(node.label)

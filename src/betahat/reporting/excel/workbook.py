@@ -2,28 +2,25 @@
 
 import re
 import textwrap
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import polars as pl
 import xlsxwriter
 
 from betahat.analysis.diagnostics.row_sample import SHOWN_ROWS, RowSample
 from betahat.analysis.explanation.explain import Explanation, explain
 from betahat.analysis.explanation.wording import CHECKS, percent, response_name, term_name
 from betahat.analysis.selection.compare import compare
-from betahat.analysis.spreadsheet import probability_output, residual_output
-from betahat.analysis.traits import has_estimates
 from betahat.data.kinds import DATE
 from betahat.data.writing import EXCEL_ROWS
 from betahat.display import Heading
 from betahat.errors import BetahatError
 from betahat.formula.design import INTERCEPT
-from betahat.models.linear.lm import LinearFit
-from betahat.models.penalised.fit import PenalisedFit
-from betahat.reporting.contents import Request, coefficients, name_of, remarks
-from betahat.reporting.excel.calculator import EXCEL_1970, write_calculator
+from betahat.formula.excel import EXCEL_1970
+from betahat.models.fit import Fit, Model, as_fit
+from betahat.numerics.block import Array
+from betahat.reporting.contents import Request, name_of, remarks
+from betahat.reporting.excel.calculator import write_calculator
 from betahat.reporting.excel.cells import Sheet, room
 
 _CHARTED = 6  # predictors
@@ -31,8 +28,8 @@ _CHARTED_ROWS = 2000
 _SIDE = 10  # the first column beside the tool's own
 
 
-def write_workbook(request: Request, path: Path) -> None:
-    book, fits = xlsxwriter.Workbook(path, {"in_memory": True}), request.fits
+def write_workbook(request: Request, file: BinaryIO) -> None:
+    book, fits = xlsxwriter.Workbook(file, {"in_memory": True}), request.fits
     if described := request.description:
         sheet = Sheet(book, "Data", room(described.table["column"]))
         row = sheet.table(0, described.title, described.table)
@@ -43,7 +40,7 @@ def write_workbook(request: Request, path: Path) -> None:
     elif len(fits) > 1:
         sheet = Sheet(book, "Comparison", room(map(name_of, fits)))
         try:
-            compared = compare(fits)
+            compared = compare([as_fit(fit, "compare()") for fit in fits])
             sheet.lines(sheet.table(0, compared.title, compared.tidy()), 0, compared.notes)
         except BetahatError as error:
             sheet.lines(0, 0, [f"These models are not ranked. {error}"])
@@ -55,26 +52,27 @@ def write_workbook(request: Request, path: Path) -> None:
         raise error.args[0] from None
 
 
-def _write_fit(book: Any, number: str, fit: Any, request: Request) -> None:
+def _write_fit(book: Any, number: str, model: Model, request: Request) -> None:
     """One model's sheets, whose names end in `number`."""
-    level, said = request.level, explain(fit, request.level)
-    sheet = Sheet(book, f"Regression{number}", room(fit.coef if has_estimates(fit) else ()))
-    notes = [name_of(fit), *remarks(fit)]
-    if isinstance(fit, LinearFit):
+    level, said, fit = request.level, explain(model, request.level), model.regression
+    sheet = Sheet(book, f"Regression{number}", room(model.coef if model.has_estimates else ()))
+    notes = [name_of(model), *remarks(model)]
+    if fit and fit.solution:
         _summary_output(sheet, fit, level)
         notes += _row_output(sheet, fit, request.all_rows)
         row = sheet.lines(0, _SIDE, (line for note in notes for line in textwrap.wrap(note, 110)))
     else:
-        _tables(sheet, sheet.lines(0, 0, notes), fit, level)
+        _tables(sheet, sheet.lines(0, 0, notes), model, level)
     _explanation(Sheet(book, f"Explanation{number}", 90), said)
     if said.inputs:
         write_calculator(book, number, said.inputs, level)
-    if isinstance(fit, LinearFit) and fit.rows:
+    if fit and fit.solution and fit.rows:
         _charts(book, sheet, row, Sheet(book, f"Chart data{number}"), fit)
 
 
-def _summary_output(sheet: Sheet, fit: LinearFit, level: float) -> None:
-    found, rss = fit.statistics(), fit.solution.rss
+def _summary_output(sheet: Sheet, fit: Fit, level: float) -> None:
+    found, solution = fit.statistics(), fit.require_solution("This sheet")
+    rss = solution.rss
     sheet.put(0, 0, ["SUMMARY OUTPUT"])
     sheet.put(2, 0, ["Regression Statistics", None], "head")
     sheet.put(3, 0, ["Multiple R", found["r_squared"] ** 0.5])
@@ -83,16 +81,19 @@ def _summary_output(sheet: Sheet, fit: LinearFit, level: float) -> None:
     sheet.put(6, 0, ["Standard Error", found["sigma"]])
     sheet.put(7, 0, ["Observations", fit.nobs], "last")
     df, left = found["df"], found["df_residual"]
-    squares = [fit.explained, fit.explained / df if df else None]
+    squares = [solution.explained, solution.explained / df if df else None]
     sheet.put(9, 0, ["ANOVA"])
     sheet.put(10, 0, [None, "df", "SS", "MS", "F", "Significance F"], "head")
     sheet.put(11, 0, ["Regression", df, *squares, found["statistic"], found["p_value"]])
-    sheet.put(12, 0, ["Residual", left, rss, fit.covariance.variance])
-    sheet.put(13, 0, ["Total", df + left, fit.explained + rss, None, None, None], "last")
+    sheet.put(12, 0, ["Residual", left, rss, found["sigma"] ** 2])
+    sheet.put(13, 0, ["Total", df + left, solution.explained + rss, None, None, None], "last")
     chosen = f"{round(level * 100, 6)}%"  # Excel writes 90.0%
     heads = ["Coefficients", "Standard Error", "t Stat", "P-value", "Lower 95%", "Upper 95%"]
     sheet.put(15, 0, [None, *heads, f"Lower {chosen}", f"Upper {chosen}"], "head")
-    rows = [[*a, *b[-2:]] for a, b in zip(fit.tidy().rows(), fit.tidy(level).rows())]
+    rows = [
+        [*a, *b[-2:]]
+        for a, b in zip(fit.estimates_table(0.95).rows(), fit.estimates_table(level).rows())
+    ]
     if not fit.design.intercept:  # as with the tool's "Constant is Zero"
         rows.insert(0, [INTERCEPT, 0, *[None] * 7])
     for i, (name, *values) in enumerate(rows):
@@ -100,10 +101,14 @@ def _summary_output(sheet: Sheet, fit: LinearFit, level: float) -> None:
         sheet.put(16 + i, 0, [name, *values], "last" * (i == len(rows) - 1))
 
 
-def _row_output(sheet: Sheet, fit: LinearFit, all_rows: bool) -> list[str]:
+def _row_output(sheet: Sheet, fit: Fit, all_rows: bool) -> list[str]:
     """Gives notes on how it differs from the tool's."""
     top, n = len(fit.design.names) + 19, fit.nobs
-    notes = [] if fit.covariance.meat is None else ["F is Wald's, from those standard errors."]
+    notes = (
+        []
+        if fit.require_inference("This sheet").covariance.meat is None
+        else ["F is Wald's, from those standard errors."]
+    )
     if fit.rows is None or (n > SHOWN_ROWS and not all_rows):
         cause = (
             "a saved model has no rows"
@@ -120,7 +125,7 @@ def _row_output(sheet: Sheet, fit: LinearFit, all_rows: bool) -> list[str]:
         top + 2, 0, ["Observation", f"Predicted {y}", "Residuals", "Standard Residuals"], "head"
     )
     sheet.put(top + 2, 5, ["Percentile", y], "head")
-    for left, columns in ((0, residual_output(fit, sample)), (5, probability_output(sample))):
+    for left, columns in ((0, _residual_output(fit, sample)), (5, _probability_output(sample))):
         for i, values in enumerate(np.column_stack(columns).tolist(), top + 3):
             sheet.put(i, left, values)
     if n < fit.rows.census.read:
@@ -128,14 +133,27 @@ def _row_output(sheet: Sheet, fit: LinearFit, all_rows: bool) -> list[str]:
     return notes
 
 
-def _charts(book: Any, sheet: Sheet, row: int, data: Sheet, fit: LinearFit) -> None:
+def _residual_output(fit: Fit, sample: RowSample) -> list[Array]:
+    """Observation (from 1), prediction, residual, and Excel's standard residual, not R's."""
+    rss, n = fit.require_solution("This sheet").rss, fit.nobs
+    unit = (rss / (n - 1)) ** 0.5 if rss and n > 1 else np.nan
+    return [sample["row"] + 1, sample["fitted"], sample["resid"], sample["weighted"] / unit]
+
+
+def _probability_output(sample: RowSample) -> list[Array]:
+    """Percentiles, and the sorted response."""
+    ordered = np.sort(sample["observed"][sample["drawn"]])
+    return [100 * (np.arange(len(ordered)) + 0.5) / len(ordered), ordered]
+
+
+def _charts(book: Any, sheet: Sheet, row: int, data: Sheet, fit: Fit) -> None:
     """The tool's residual, line fit and normal probability plots, of columns put in `data`."""
     sample = RowSample.of(fit, "report()", _CHARTED_ROWS)
     design, y = fit.design, response_name(fit.design)
     names = design.numeric_predictors[:_CHARTED]
     heads = [y, f"Predicted {y}", "Residuals", "Sample Percentile", y, *names]
     observed, fitted, resid, percentile, ordered, *predictors = range(len(heads))
-    columns = [sample["observed"], sample["fitted"], sample["resid"], *probability_output(sample)]
+    columns = [sample["observed"], sample["fitted"], sample["resid"], *_probability_output(sample)]
     columns += [sample.columns[name] + EXCEL_1970 * (design.kinds[name] == DATE) for name in names]
     data.put(0, 0, heads, "head")
     for j, values in enumerate(columns):
@@ -174,13 +192,14 @@ def _charts(book: Any, sheet: Sheet, row: int, data: Sheet, fit: LinearFit) -> N
         sheet.cells.insert_chart(row + 15 * (k // 2), _SIDE, chart, {"x_offset": 490 * (k % 2)})
 
 
-def _tables(sheet: Sheet, row: int, fit: Any, level: float) -> None:
-    if has_estimates(fit):
-        limits = f", with {percent(level)} intervals" * (not isinstance(fit, PenalisedFit))
-        row = sheet.table(row, f"Coefficients{limits}", coefficients(fit, level))
-        row = sheet.table(row, "The whole fit", fit.glance())
-    if isinstance(fit, PenalisedFit):
-        table: pl.DataFrame = fit.path.head(EXCEL_ROWS - row - 2) if fit.cv is None else fit.cv
+def _tables(sheet: Sheet, row: int, model: Model, level: float) -> None:
+    path = model.penalty_path
+    if model.has_estimates:
+        limits = "" if path else f", with {percent(level)} intervals"
+        row = sheet.table(row, f"Coefficients{limits}", model.estimates_table(level))
+        row = sheet.table(row, "The whole fit", model.glance())
+    if path:
+        table = path.path.head(EXCEL_ROWS - row - 2) if path.cv is None else path.cv
         sheet.table(row, "Along the path", table)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -25,15 +25,13 @@ from betahat.analysis.explanation.wording import (
     term_name,
 )
 from betahat.analysis.selection.compare import compare
-from betahat.analysis.traits import has_estimates
 from betahat.display import Section, Table, as_html, frame_table, note_sections, printable
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
-from betahat.models.fit import CoefficientFit, Fit
+from betahat.models.fit import Fit, Model, as_fit
 from betahat.reporting.contents import (
     HEADERS,
     Request,
-    coefficients,
     name_of,
     remarks,
     side_by_side,
@@ -80,7 +78,7 @@ _MOST_DESCRIBED = 50
 Part = tuple[str, list[str]]  # a heading, and pieces of HTML
 
 
-def write_page(request: Request, path: Path) -> None:
+def write_page(request: Request, file: BinaryIO) -> None:
     fits = request.fits
     if request.description:
         title, subtitle, parts = "The data", request.description.title, _data(request.description)
@@ -98,11 +96,11 @@ def write_page(request: Request, path: Path) -> None:
         )
     style = Path(__file__).with_name("page.css").read_text("utf-8")
     page = _PAGE.format(title=escape(title), subtitle=escape(subtitle), style=style, body=body)
-    path.write_text(printable(page), "utf-8")
+    file.write(printable(page).encode())
 
 
-def _title(fit: Any) -> str:
-    if not isinstance(fit, Fit):
+def _title(model: Model) -> str:
+    if (fit := model.regression) is None:
         return "Maximum likelihood estimates"
     names = listing(fit.design.predictors, 4)
     names = names if len(names) < 70 else count(len(fit.design.predictors), "predictor")
@@ -148,11 +146,12 @@ def _figure(plots: Plots, kind: str) -> str:
     return f"<figure><div>{''.join(images)}</div><figcaption>{caption}</figcaption></figure>"
 
 
-def _one(fit: Any, level: float) -> Iterator[Part]:
+def _one(fit: Model, level: float) -> Iterator[Part]:
     said, plots, known = explain(fit, level), plots_of([fit], level), kinds([fit])
     if isinstance(plots, FitPlots) and said.inputs:
         plots.inputs = said.inputs
-    predictors = len(fit.design.predictors) if isinstance(fit, Fit) else 0
+    linear = fit.regression
+    predictors = len(linear.design.predictors) if linear else 0
     verdicts = dict(said.checks.table["assumption", "verdict"].rows()) if said.checks else {}
 
     def figure(kind: str, wanted: Any = True, terms: Sequence[str] = ()) -> str:
@@ -163,28 +162,28 @@ def _one(fit: Any, level: float) -> Iterator[Part]:
     equation = _text(*said.about(EQUATION), *said.about(EXAMPLE))
     yield "Equation", [equation, figure("line", predictors == 1)]
     yield "Penalty", [figure("cv"), figure("path")]
-    if has_estimates(fit):
-        tidy = coefficients(fit, level)
+    if fit.has_estimates:
+        tidy = fit.estimates_table(level)
         names = pl.Series("term", [term_name(fit, name) for name in tidy["term"]], pl.String)
         ends = {"conf_low": f"Lower {percent(level)}", "conf_high": f"Upper {percent(level)}"}
         about = [text for text in remarks(fit) if text not in fit.notes]
         table = _text(_table(tidy.with_columns(names), ends), *about)
         yield "Coefficients", [table, figure("coefficients", len(tidy) > 2), figure("profile")]
         meaning = _text(*said.about(EFFECT), *said.about(CAUTION)[1:])
-        shaped = _shaped(fit)[:_MOST_PANELS] if 1 < predictors <= 500 else []
+        shaped = _shaped(linear)[:_MOST_PANELS] if linear and 1 < predictors <= 500 else []
         yield "What they mean", [meaning, figure("effects", shaped, shaped)]
     checks = _text(*(without_notes(said.checks)[1:] if said.checks else said.about(CHECKS)))
     bent = figure("residuals", predictors > 1 and verdicts.get("linearity", OK) != OK)
-    yield "Checks", [checks, figure("diagnostics", isinstance(fit, Fit) and fit.rows), bent]
+    yield "Checks", [checks, figure("diagnostics", linear and linear.rows), bent]
     yield "Full summary", [_text(*without_notes(fit))]
-    if isinstance(fit, Fit):
-        yield "Data", [_columns(fit)]
+    if linear:
+        yield "Data", [_columns(linear)]
 
 
-def _shaped(fit: Any) -> list[str]:
+def _shaped(fit: Fit) -> list[str]:
     """The predictors whose plot says more than a slope."""
     design, names = fit.design, []
-    for term in design.terms if isinstance(fit, CoefficientFit) else ():
+    for term in design.terms if fit.inference else ():
         nodes = [design.nodes[label] for label in term.variables]
         if nodes[1:] or nodes[0].args or term.label in design.levels:
             names += [name for node in nodes for name in node.names()]
@@ -220,7 +219,7 @@ def _several(request: Request) -> Iterator[Part]:
     fits, level = request.fits, request.level
     table = side_by_side(fits, level)
     try:
-        compared = compare(fits)
+        compared = compare([as_fit(fit, "compare()") for fit in fits])
     except BetahatError as error:
         yield "Conclusion", [_text(f"These models are not ranked. {error}")]
     else:
@@ -229,12 +228,12 @@ def _several(request: Request) -> Iterator[Part]:
         yield "Fit on the same rows", [_text(compared.title, _table(found, {}), *compared.notes)]
     plots = plots_of(fits, level)
     yield "Coefficients", [_text(*table), _figure(plots, "coefficients")]
-    formulas = [fit for fit in fits if isinstance(fit, Fit)]
-    if formulas == fits and len({name for fit in fits for name in fit.design.predictors}) == 1:
+    formulas = [fit.regression for fit in fits if fit.regression]
+    if formulas == fits and len({name for fit in formulas for name in fit.design.predictors}) == 1:
         yield "Lines", [_figure(plots, "line")]
 
 
-def _best(found: pl.DataFrame, fits: Sequence[Any]) -> str:
+def _best(found: pl.DataFrame, fits: Sequence[Model]) -> str:
     for name, words in (
         ("loo_rmse", "best predicts rows that it was not fitted to (leave-one-out RMSE"),
         ("aic", "is expected to predict best (AIC"),

@@ -16,13 +16,13 @@ from betahat.analysis.explanation.wording import (
     rounded,
     term_name,
 )
-from betahat.analysis.guides import baseline, cooks_contour, smooth
-from betahat.analysis.traits import has_prediction_interval, is_exact
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError
-from betahat.models.fit import CoefficientFit
-from betahat.models.linear.lm import LinearFit
+from betahat.models.fit import Fit
+from betahat.models.prediction import Interval
 from betahat.numerics.block import Array
+from betahat.numerics.lowess import smooth
+from betahat.numerics.solution import Solution
 from betahat.reporting.plots.style import (
     BLUE,
     COLOURS,
@@ -45,7 +45,10 @@ _MOST_DISTANCES = 150
 
 
 class FitPlots(ModelPlots):
-    def __init__(self, fits: Sequence[Any], level: float, terms: Sequence[str] = ()) -> None:
+    fit: Fit
+    fits: Sequence[Fit]
+
+    def __init__(self, fits: Sequence[Fit], level: float, terms: Sequence[str] = ()) -> None:
         super().__init__(fits, level, terms)
         self.design = self.fit.design
         self.y = response_name(self.design)
@@ -63,6 +66,10 @@ class FitPlots(ModelPlots):
             text = f"A random sample of {sample['drawn'].sum():,} of {sample.total:,} rows"
             self.remark_sample(text, ", with the extreme rows of them all")
         return sample
+
+    @property
+    def solution(self) -> Solution:
+        return self.fit.require_leverage("This plot")
 
     def levels(self, name: str) -> list[tuple[Any, str]]:
         return self.inputs.levels(Input(name, False))
@@ -150,8 +157,10 @@ class FitPlots(ModelPlots):
     ) -> Iterator[tuple[Any, str]]:
         """The range of one row is drawn only where no other predictor spreads the data."""
         fit = self.fit
-        kinds = [("confidence", 3, 0.22)] if isinstance(fit, CoefficientFit) else []
-        if has_prediction_interval(fit) and len(self.design.predictors) == 1:
+        kinds: list[tuple[Interval, int, float]] = (
+            [("confidence", 3, 0.22)] if fit.inference else []
+        )
+        if fit.has_prediction_interval and len(self.design.predictors) == 1:
             kinds.append(("prediction", 1, 0.09))
         for kind, width, alpha in kinds:
             table = fit.predict(new, interval=kind, level=self.level)
@@ -209,7 +218,7 @@ class FitPlots(ModelPlots):
     @property
     def resid(self) -> tuple[Array, str]:
         name = "Weighted residual" if self.design.weights else "Residual"
-        return self.sample["weighted"] * (not is_exact(self.fit)), name
+        return self.sample["weighted"] * (not self.fit.is_exact), name
 
     def fitted(self, ax: Axes) -> None:
         e, name = self.resid
@@ -248,7 +257,7 @@ class FitPlots(ModelPlots):
         right, ends = min(ax.get_xlim()[1], 1), ax.get_ylim()
         hat = np.linspace(0, right, 100)[1:]
         for distance, dashes in ((0.5, ":"), (1, "--")):
-            limit = cooks_contour(self.fit, distance, hat)
+            limit = np.sqrt(distance * len(self.solution.kept) * (1 - hat) / hat)
             if limit[-1] < max(map(abs, ends)):
                 ax.plot(hat, limit, hat, -limit, ls=dashes, color=GREY, lw=1)
                 self.remark("Grey curves mark Cook's distances of 0.5 (dotted) and 1.")
@@ -256,7 +265,7 @@ class FitPlots(ModelPlots):
         label(ax, "Residuals against leverage", "Leverage", "Standardised residual")
 
     def diagnostics(self) -> list[Panel]:
-        more = [self.scale, self.leverage] if isinstance(self.fit, LinearFit) else []
+        more = [self.scale, self.leverage] if self.fit.require_row_values().leverage else []
         return [self.fitted, self.qq, *more]
 
     def residuals(self) -> list[Panel]:
@@ -284,12 +293,13 @@ class FitPlots(ModelPlots):
             ax.plot(ends, self.fit.coef[name] * ends, color=BLUE, lw=1.5)
             label(ax, "", f"{term_name(self.fit, name)} | others", f"{self.y} | others")
 
-        names = [self.design.names[j] for j in self.fit.solution.kept if j]
+        names = [self.design.names[j] for j in self.solution.kept if j]
         return [partial(draw, name) for name in self.chosen(names)]
 
     def sums(self) -> list[Panel]:
         """SST, SSR and SSE as distances."""
-        fit, sample, centre = self.fit, self.sample, baseline(self.fit)
+        fit, sample, solution = self.fit, self.sample, self.solution
+        centre = solution.root.mean[-1] if self.design.intercept else 0
         y, fitted = (sample[name] - sample["offset"] for name in ("observed", "fitted"))
         name, *others = self.design.predictors or [""]
         alone = name and not others and not self.levels(name)
@@ -311,9 +321,11 @@ class FitPlots(ModelPlots):
                 self.axis(ax, name)
             label(ax, f"{title} = {rounded(total, 4)}", name if alone else f"Fitted {what}", what)
 
-        base, rss = "mean" if self.design.intercept else "zero", fit.solution.rss
+        base, rss = "mean" if self.design.intercept else "zero", solution.rss
         return [
-            partial(draw, f"Data to {base}: SST", fit.explained + rss, (centre, y), COLOURS[2]),
-            partial(draw, f"Fit to {base}: SSR", fit.explained, (centre, fitted), BLUE),
+            partial(
+                draw, f"Data to {base}: SST", solution.explained + rss, (centre, y), COLOURS[2]
+            ),
+            partial(draw, f"Fit to {base}: SSR", solution.explained, (centre, fitted), BLUE),
             partial(draw, "Data to fit: SSE", rss, (fitted, y), RED),
         ]

@@ -10,13 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.analysis.describe import Description, describe
-from betahat.analysis.traits import has_estimates
 from betahat.display import Printable
 from betahat.errors import BetahatError, count, listing
-from betahat.models.fit import Fit, checked_level
-from betahat.models.likelihood.fit import Likelihood
-from betahat.models.linear.lm import LinearFit
-from betahat.models.penalised.fit import PenalisedFit
+from betahat.models.fit import Model
+from betahat.models.tables import checked_level
 from betahat.reporting.contents import fits_in
 from betahat.reporting.plots.fit_plots import FitPlots
 from betahat.reporting.plots.style import INK, Panel, Picture, Plots, finish, styled
@@ -35,6 +32,7 @@ def plot(
 ) -> Figure:
     """Draw data, a fit or a list of fits, and return the Matplotlib figure. No window opens.
 
+    - `thing`: a table, the result of `describe`, a fit, or a list of fits.
     - `kind`: for data, `"pairs"` or `"histograms"`. For a fit, `"line"`, `"diagnostics"` (or one
       of `"fitted"`, `"qq"`, `"scale"`, `"leverage"`), `"residuals"`, `"observed"`, `"added"`,
       `"coefficients"`, `"effects"` or `"sums"`; penalised fits add `"cv"` and `"path"`, and
@@ -42,6 +40,11 @@ def plot(
     - `ax`: axes to draw on: one for each panel, or one subplot to divide among them.
     - `terms`: the predictors, coefficients or columns to show.
     - `level`: of the intervals.
+
+    Returns a Matplotlib `Figure`.
+
+    >>> len(bh.plot(bh.lm("mpg ~ wt", cars), "diagnostics").axes)
+    4
     """
     checked_level(level)
     terms = [terms] if isinstance(terms, str) else list(terms or ())
@@ -61,29 +64,33 @@ def plot(
         return figure(plots, panels(plots, kind or known[0]), ax)
 
 
-def plots_of(fits: Sequence[Any], level: float, terms: Sequence[str] = ()) -> Plots:
-    return (FitPlots if isinstance(fits[0], Fit) else ModelPlots)(fits, level, terms)
+def plots_of(models: Sequence[Model], level: float, terms: Sequence[str] = ()) -> Plots:
+    fits = [model.regression for model in models if model.regression]
+    return (
+        FitPlots(fits, level, terms)
+        if len(fits) == len(models)
+        else ModelPlots(models, level, terms)
+    )
 
 
-def kinds(fits: Sequence[Any]) -> list[str]:
+def kinds(models: Sequence[Model]) -> list[str]:
     """The default comes first."""
-    fit = fits[0]
-    if len(fits) > 1:
-        formulas = all(isinstance(each, Fit) for each in fits)
-        return ["line", "coefficients"] if formulas else ["coefficients"]
-    found = ["profile"] if isinstance(fit, Likelihood) else []
-    if isinstance(fit, PenalisedFit):
-        found = ["path"] if fit.cv is None else ["cv", "path"]
-        if not has_estimates(fit):
+    model, fit = models[0], models[0].regression
+    if len(models) > 1:
+        return ["line", "coefficients"] if all(m.regression for m in models) else ["coefficients"]
+    found = ["profile"] if model.likelihood else []
+    if model.penalty_path:
+        found = ["path"] if model.penalty_path.cv is None else ["cv", "path"]
+        if not model.has_estimates:
             return found
-    if isinstance(fit, Fit):
+    if fit:
         if len(fit.design.predictors) == 1:
             found.append("line")
         if not fit.rows:
             found.append("coefficients")
         found += ["diagnostics", "fitted", "qq", "residuals", "observed", "line", "effects"]
-    if isinstance(fit, LinearFit):
-        found += ["scale", "leverage", "added", "sums"]
+        if fit.require_row_values().leverage:
+            found += ["scale", "leverage", "added", "sums"]
     return list(dict.fromkeys([*found, "coefficients"]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
+from threading import RLock
 from typing import Any
 
 import matplotlib
@@ -46,6 +47,7 @@ _SETTINGS: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "betahat",
 }
+_SETTINGS_LOCK = RLock()  # Matplotlib's settings are those of the whole process
 
 
 Panel = Callable[[Axes], None]
@@ -95,7 +97,7 @@ class Picture(Figure):
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS), np.errstate(all="ignore"):
+    with _SETTINGS_LOCK, matplotlib.rc_context(_SETTINGS), np.errstate(all="ignore"):
         yield
 
 

@@ -13,12 +13,11 @@ from matplotlib.ticker import MaxNLocator
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.row_sample import thinned
 from betahat.analysis.explanation.wording import percent, rounded, term_name
-from betahat.analysis.guides import column_sds
 from betahat.data.kinds import DATE
 from betahat.formula.design import INTERCEPT
-from betahat.models.fit import Fit
+from betahat.models.fit import Model
+from betahat.models.parts import PenaltyPath
 from betahat.numerics.covariance import critical
-from betahat.reporting.contents import coefficients
 from betahat.reporting.plots.style import (
     BLUE,
     COLOURS,
@@ -41,21 +40,27 @@ _PER_SD = " per sd of term"
 
 
 class ModelPlots(Plots):
-    def __init__(self, fits: Sequence[Any], level: float, terms: Sequence[str] = ()) -> None:
+    def __init__(self, fits: Sequence[Model], level: float, terms: Sequence[str] = ()) -> None:
         super().__init__(terms)
         self.fits, self.fit, self.level = fits, fits[0], level
 
     def scales(self) -> dict[str, float]:
         """Each term's sd, without which the one with the smallest unit would flatten the rest.
         A term has one scale in all the fits; if some fit's are unknown, no term has any."""
-        each = [column_sds(fit) for fit in self.fits]
-        sloped = [not isinstance(fit, Fit) or fit.design.terms for fit in self.fits]
-        if any(wanted and not sds for wanted, sds in zip(sloped, each)):
-            return {}
-        return {name: sd for sds in reversed(each) for name, sd in sds.items()}
+        scales: dict[str, float] = {}
+        for model in reversed(self.fits):
+            if (fit := model.regression) is None or (sds := fit.column_sds()) is None:
+                return {}
+            scales |= {name: sd for name, sd in zip(fit.design.names[1:], sds.tolist()) if sd}
+        return scales
+
+    @property
+    def penalties(self) -> PenaltyPath:
+        assert self.fit.penalty_path
+        return self.fit.penalty_path
 
     def coefficients(self) -> list[Panel]:
-        tables = [coefficients(fit, self.level) for fit in self.fits]
+        tables = [fit.estimates_table(self.level) for fit in self.fits]
         names = list(dict.fromkeys(name for table in tables for name in table["term"]))
         if not self.terms and names[1:]:
             names = [name for name in names if name != INTERCEPT]
@@ -94,7 +99,7 @@ class ModelPlots(Plots):
         return [draw]
 
     def lambda_axis(self, ax: Axes) -> list[tuple[Any, str]]:
-        fit = self.fit
+        fit = self.penalties
         if fit.lambdas.min() > 0:
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:g}")
@@ -107,7 +112,7 @@ class ModelPlots(Plots):
         ]
 
     def path(self, ax: Axes) -> None:
-        lambdas, table = self.fit.lambdas, self.fit.path
+        lambdas, table = self.penalties.lambdas, self.penalties.path
         paths = table["estimate"].to_numpy().reshape(len(lambdas), -1).T
         names = table["term"][: len(paths)].to_list()
         sds = self.scales()
@@ -131,14 +136,19 @@ class ModelPlots(Plots):
         label(ax, f"{self.fit.method.capitalize()} coefficient paths", "lambda", what)
 
     def cv(self, ax: Axes) -> None:
-        x, error, spread = self.fit.cv["lambda", "mean_error", "std_error"].to_numpy().T
+        assert self.penalties.cv is not None
+        x, error, spread = self.penalties.cv["lambda", "mean_error", "std_error"].to_numpy().T
         bars = ax.vlines(x, error - spread, error + spread, GREY, lw=0.8)
         ax.plot(x, error, "o", color=RED, ms=3)
         legend(ax, [*self.lambda_axis(ax), (bars, "one standard error")])
         label(ax, "Cross-validation", "lambda", "Mean squared error")
 
     def profile(self) -> list[Panel]:
-        table, limit = self.fit.profile((self.level + 4) / 5), critical(self.level, np.inf)
+        assert self.fit.likelihood
+        table, limit = (
+            self.fit.likelihood.profile((self.level + 4) / 5),
+            critical(self.level, np.inf),
+        )
         self.remark(f"The dashed line cuts each profile at its {percent(self.level)} limits.")
 
         def draw(name: str, ax: Axes) -> None:

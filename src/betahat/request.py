@@ -1,0 +1,85 @@
+"""From a request to its results: the one way, which the command line and the app share."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+import betahat as bh
+from betahat.data.datasets import CREDITS
+from betahat.data.reading.read import scan
+from betahat.display import Printable, Section, note_sections
+from betahat.formula.rows import _has_columns
+
+
+def bundled(name: str) -> pl.DataFrame | None:
+    """The example of this name, unless a file has it."""
+    return bh.dataset(name) if name in CREDITS and not os.path.isfile(name) else None
+
+
+def open_data(name: str, reading: Mapping[str, Any], formulas: Sequence[str] = ()) -> "bh.Data":
+    """A bundled example or a file, which is streamed if it is large. Of a workbook's sheets, the
+    one that has the formulas' columns is read."""
+    if (example := bundled(name)) is not None:
+        return example
+
+    def wanted(names: Sequence[str]) -> bool:
+        return all(_has_columns(formula, names) for formula in formulas)
+
+    return scan(name, wanted=wanted if formulas else None, **reading)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One of the library's public functions, and what it takes after the fit."""
+
+    function: str
+    arguments: tuple[Any, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def on(self, fit: "bh.Fit") -> Any:
+        return getattr(bh, self.function)(fit, *self.arguments, **self.options)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model, and the questions to ask of it. It is plain data."""
+
+    formula: str
+    method: str = "lm"  # the fitting function's name
+    options: Mapping[str, Any] = field(default_factory=dict)  # of that function
+    questions: Mapping[str, Call] = field(default_factory=dict)  # by the name of the answer
+
+    def fit(self, data: "bh.Data") -> "bh.Fit":
+        return getattr(bh, self.method)(self.formula, data, **self.options)
+
+    def run(self, data: "bh.Data") -> "Results":
+        fit = self.fit(data)
+        return Results(fit, {name: call.on(fit) for name, call in self.questions.items()})
+
+
+@dataclass(frozen=True, repr=False)
+class Results(Printable):
+    fit: "bh.Fit"
+    answers: Mapping[str, Any]
+
+    def sections(self) -> list[Section]:
+        shown = note_sections(self.fit.notes)  # once is enough
+        more = (section for answer in self.answers.values() for section in answer.sections())
+        return [*self.fit.sections(), *(section for section in more if section not in shown)]
+
+    def records(self) -> dict[str, Any]:
+        """Every table, as JSON's values."""
+        fit = self.fit
+        found = {"coefficients": records(fit.tidy()), "model": records(fit.glance())[0]}
+        if fit.penalty_path and fit.penalty_path.cv is not None:
+            found["cv"] = records(fit.penalty_path.cv)
+        return found | {name: records(answer.tidy()) for name, answer in self.answers.items()}
+
+
+def records(table: pl.DataFrame) -> list[dict[str, Any]]:
+    """JSON has no infinity, so that is null too."""
+    floats = pl.selectors.float()
+    return table.with_columns(pl.when(floats.is_finite()).then(floats)).to_dicts()
