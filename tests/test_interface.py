@@ -76,7 +76,7 @@ def test_what_is_no_fit_is_refused(name):
         FUNCTIONS[name](3)
 
 
-UNDOCUMENTED = {"read", "dataset"}
+UNDOCUMENTED = {"read"}
 
 
 @pytest.mark.parametrize(
