@@ -53,7 +53,7 @@ def row_condition(text: str, table: InputTable) -> Condition:
     columns = {name: own[name] for name in node.names()}
     outline = Outline(text, {node.label: node}, None, (), (node.label,), True, columns, ())
     source = table.source(columns)
-    design, source, _ = learn(outline, source, source.head(), None, False)
+    design, source, _ = learn(outline, source, source.head(), None, False, table.notations(columns))
     if not columns or check(node, design.kinds) != LOGICAL:
         message = "A condition must be TRUE or FALSE for each row, as year >= 2020 is."
         raise Mistake(message, node.at).shown(text)

@@ -1,5 +1,6 @@
 """The constants that functions such as `scale` and `poly` take from the data."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from betahat.data.kinds import as_kind
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design
-from betahat.formula.functions.entry import Call, Constants, Seen, are_numbers
+from betahat.formula.functions.entry import Call, Constants, Seen, are_numbers, as_list
 from betahat.formula.functions.evaluation import calls, evaluate, is_learned, shapes, with_constants
 from betahat.formula.syntax import Node
 from betahat.numerics.bases import Recurrence
@@ -53,12 +54,13 @@ def summarise_values(
 class _Summary(NamedTuple):
     low: float
     high: float
+    total: np.longdouble
     moments: Recurrence
     sample: Sample | None
 
 
 def learn_constants(
-    nodes: Sequence[Node], design: Design, source: Source, notes: object = None
+    nodes: Sequence[Node], design: Design, source: Source
 ) -> dict[str, Any]:
     """By each call's label. The design must have the constants of the calls inside these."""
     wanted = [with_constants(calls(node)[0], design.constants) for node in nodes]
@@ -76,13 +78,13 @@ def learn_constants(
         if not len(values):
             return None
         sample = Sample.of(rows, values, limit) if sampled[j] else None
-        moments = Recurrence.of(values, degrees[j])
-        return _Summary(float(values.min()), float(values.max()), moments, sample)
+        total, moments = values.sum(dtype=np.longdouble), Recurrence.of(values, degrees[j])
+        return _Summary(float(values.min()), float(values.max()), total, moments, sample)
 
     def merge(j: int, a: _Summary, b: _Summary) -> _Summary:
         moments = a.moments.merge(b.moments, degrees[j])
         sample = merge_present(a.sample, b.sample, Sample.merge)
-        return _Summary(min(a.low, b.low), max(a.high, b.high), moments, sample)
+        return _Summary(min(a.low, b.low), max(a.high, b.high), a.total + b.total, moments, sample)
 
     learned = {}
     summaries = summarise_values(operands, design, source, summarise, merge)
@@ -90,7 +92,11 @@ def learn_constants(
         if found is None:
             raise BetahatError(f"{call.node.label} has no values to work from.")
         find = partial(_quantiles, call, design, source, found.sample)
-        constants = learning.learn(call, Seen(found.low, found.high, found.moments, find))
+        seen = Seen(found.low, found.high, found.total, found.moments, find)
+        with np.errstate(all="ignore"):
+            constants = learning.learn(call, seen)
+        if not all(np.isfinite(value).all() for value in constants.values()):
+            raise BetahatError(f"{call.node.label} cannot be computed: its numbers are too large.")
         learned[call.node.label] = constants
     return learned
 
@@ -132,7 +138,10 @@ def validate_constants(variables: Iterable[Node], constants: Constants) -> None:
             raise BetahatError(f"The constants of {label} must be {listing(wanted)}.")
         for name, shape in wanted.items():
             value = given[name]
-            if not (are_numbers(value) and np.shape(value) == shape and np.isfinite(value).all()):
+            finite = are_numbers(value) and all(
+                abs(v) <= sys.float_info.max for v in as_list(value)
+            )
+            if not finite or np.shape(value) != shape:
                 what = f"a list of {shape[0]} finite numbers" if shape else "a finite number"
                 raise BetahatError(f"The constant '{name}' of {label} must be {what}.")
         if learning and not learning.valid(**given):

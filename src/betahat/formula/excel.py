@@ -57,6 +57,7 @@ def _bracketed(x: Written) -> Written:
 
 def _checked(text: str, operand: Operand) -> Written:
     texts = (item for item in np.ravel(operand.value).tolist() if isinstance(item, str))
-    if len(text) > LONGEST_FORMULA or any(len(item) > LONGEST_TEXT for item in texts):
+    too_long = len(text) > LONGEST_FORMULA or any(len(item) > LONGEST_TEXT for item in texts)
+    if too_long or operand.is_na:  # Excel's logic has no missing value
         raise BetahatError(operand.node.label)
     return Written(text, operand)

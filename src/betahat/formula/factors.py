@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from betahat.data.kinds import NUMBER, TEXT, is_string
+from betahat.data.kinds import TEXT, is_string
 from betahat.data.sources.frames import Column, loosely
 from betahat.data.sources.source import Source
 from betahat.errors import BetahatError
 from betahat.formula.constants import summarise_values
 from betahat.formula.design import Design
 from betahat.formula.functions.evaluation import calls, check, unwrapped
-from betahat.formula.levels import MOST_LEVELS, Levels, as_typed, distinct, in_order, look_alike
+from betahat.formula.levels import MOST_LEVELS, Levels, distinct, in_order, look_alike
 from betahat.formula.syntax import Node
 
 
@@ -99,8 +99,7 @@ def _arranged(
         if call.function.levels:
             operands = [_arranged(operand, found, kinds, head) for operand in call.operands]
             return call.function.levels(call, values, *operands)
-    if (kind := check(node, kinds)) == NUMBER:
-        values = {as_typed(value) for value in values}
+    kind = check(node, kinds)
     own_order = _own_order(head[node.text]) if node.kind == "name" else own_order
     return Levels(kind, tuple(in_order(values, kind, own_order)))
 

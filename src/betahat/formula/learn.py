@@ -17,6 +17,7 @@ from betahat.formula.design import Design
 from betahat.formula.factors import learn_levels
 from betahat.formula.functions import FACTOR, check, is_learned
 from betahat.formula.levels import Levels
+from betahat.formula.meaning import require_no_zone
 from betahat.formula.stored_values import (
     only_labels,
     text_to_examine,
@@ -41,6 +42,7 @@ def learn(
 
     `notations` says how the columns of a file were written.
     """
+    require_no_zone(outline.nodes.values(), head)
     used = dict.fromkeys([*outline.columns, *filter(None, [weights])])
 
     def learned(examined: list[str]) -> tuple[Design, Source, list[str]]:

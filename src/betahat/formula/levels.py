@@ -78,7 +78,8 @@ class Levels:
         other = np.flatnonzero(values[codes] != column)
         # As in R, numbers that agree to 15 digits are one level. So is a level's Float32.
         nearest, x = values[codes[other]], column[other]
-        close = (abs(nearest - x) <= 1e-14 * abs(x)) | (nearest.astype(np.float32) == x)
+        single = (nearest.astype(np.float32) == x) | (nearest == x.astype(np.float32))
+        close = (abs(nearest - x) <= 1e-14 * abs(x)) | (single & (nearest % 1 != 0))
         other = other[~close | (np.rint(x) == x)]
         codes[other] = np.where(np.isnan(column[other]), MISSING, UNSEEN)
         return codes
@@ -110,11 +111,11 @@ def spelt(column: Column, kind: str) -> pl.Series:
         return column.cast(pl.String)
     values, places = np.unique(column, return_inverse=True)
     spelling = Levels(kind, ()).spelling
-    names = [spelling(as_typed(v)) if math.isfinite(v) else None for v in values.tolist()]
+    names = [spelling(_as_typed(v)) if math.isfinite(v) else None for v in values.tolist()]
     return pl.Series(names, dtype=pl.String).gather(places)
 
 
-def as_typed(value: float) -> float:
+def _as_typed(value: float) -> float:
     """A short decimal that was stored as Float32, such as 0.10000000149, as the 0.1 that it was.
     Any other number as it is."""
     short = float(f"{value:.6g}")
@@ -122,10 +123,10 @@ def as_typed(value: float) -> float:
 
 
 def widened(x: Any, constants: Iterable[Any]) -> Any:
-    """`as_typed`, for those values that it would make one of the constants."""
+    """`_as_typed`, for those values that it would make one of the constants."""
     for constant in constants:
         if abs(constant) < 1e6 and constant != (single := float(np.float32(constant))):
-            x = np.where(x == single, constant, x) if as_typed(single) == constant else x
+            x = np.where(x == single, constant, x) if _as_typed(single) == constant else x
     return x
 
 
@@ -138,7 +139,8 @@ def distinct(column: Column) -> set[Any]:
         if (steps + low == column).all() and low % 1 == 0:
             return set((low + np.flatnonzero(np.bincount(steps))).tolist())
     found = pl.Series(column).unique().to_numpy()
-    return {float(f"{v:.15g}") if v % 1 else v for v in found[np.isfinite(found)].tolist()}
+    found = found[np.isfinite(found)]
+    return {float(f"{_as_typed(v):.15g}") if v % 1 else v for v in found.tolist()}
 
 
 def in_order(values: Collection[Any], kind: str, own_order: Sequence[str] = ()) -> list[Any]:

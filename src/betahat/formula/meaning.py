@@ -1,7 +1,13 @@
 """What a variable does to its columns, for those who put it in words or choose its inputs."""
 
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from betahat.data.sources.frames import Column
+from betahat.errors import BetahatError
 from betahat.formula.design import Design
-from betahat.formula.functions.dates import TYPED_DATE
+from betahat.formula.functions.dates import DATES, TYPED_DATE
 from betahat.formula.functions.entry import DEVIATION, PERCENT, Call, Step
 from betahat.formula.functions.evaluation import calls, is_learned, unwrapped, with_constants
 from betahat.formula.functions.table import FUNCTIONS
@@ -15,6 +21,7 @@ __all__ = [
     "grouping_columns",
     "natural_step",
     "only_relabels",
+    "require_no_zone",
     "unwrapped",
     "value_columns",
 ]
@@ -55,7 +62,7 @@ def value_columns(node: Node) -> list[str]:
     used only as labels, as in factor(zip), tolower(zip) or zip == "02134"."""
     if node.kind == "name":
         return [node.text]
-    labels = [x for call in calls(node) if _takes_labels(call) for x in call.operands]
+    labels = [x for call in calls(node)[:1] if _takes_labels(call) for x in call.operands]
     others = (arg for arg in node.args if arg.args or arg not in labels)
     return [name for arg in others for name in value_columns(arg)]
 
@@ -65,6 +72,25 @@ def _takes_labels(call: Call) -> bool:
         return False
     if call.node.kind != "chain":
         return call.function.groups or call.function.relabels
-    constants = (x for x in call.operands if x is not call.node and not x.names())
-    strings = (n.text for x in constants for n in x.walk() if n.kind == "string")
-    return any(not TYPED_DATE.fullmatch(text) for text in strings)
+    return not all(map(TYPED_DATE.fullmatch, _strings(call.operands)))
+
+
+def _strings(operands: Iterable[Node]) -> list[str]:
+    """Those in the operands that are constants."""
+    return [n.text for x in operands if not x.names() for n in x.walk() if n.kind == "string"]
+
+
+def require_no_zone(variables: Iterable[Node], columns: Mapping[str, Column]) -> None:
+    """Dates are held in UTC, whose calendar is not that of a column in another time zone."""
+    dtypes = {name: column.dtype for name, column in columns.items()}
+    zones = {name: d.time_zone for name, d in dtypes.items() if isinstance(d, pl.Datetime)}
+    if not (zoned := {name for name, zone in zones.items() if zone not in (None, "UTC")}):
+        return
+    for node in (node for variable in variables for node in variable.walk() if node.args):
+        if node.text in DATES or any(map(TYPED_DATE.fullmatch, _strings(node.args))):
+            for name in zoned.intersection(node.names()):
+                raise BetahatError(
+                    f"{node.label} needs dates with no time zone, but '{name}' is in "
+                    f"{zones[name]}. Keep its local times with .dt.replace_time_zone(None) in "
+                    "Polars, or .dt.tz_localize(None) in pandas."
+                )

@@ -16,6 +16,7 @@ from betahat.data.sources.input_table import InputTable
 from betahat.data.sources.source import Batch, Memory, Source, common_height
 from betahat.data.text_columns import as_wanted, cells_of, require_unit, with_values
 from betahat.formula.design import Design
+from betahat.formula.meaning import require_no_zone
 from betahat.formula.stored_values import with_decimal_levels
 
 
@@ -71,6 +72,7 @@ def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: S
     for name, notation in table.notations(own).items():
         require_unit(name, notation, design.notations.get(name, Notation()))
     head = source.head()
+    require_no_zone(design.nodes.values(), head)
     unlike = [n for n in own if design.kinds[n] != TEXT and not is_like(head[n], design.kinds[n])]
     texts = [name for name in unlike if kind_of(head[name]) == TEXT]
     others = {

@@ -35,7 +35,7 @@ def value_and_gradient(
     kinds, shape = dict.fromkeys(used, NUMBER), np.shape(numbers[tree.names()[0]])
     with np.errstate(all="ignore"):
         value = evaluate(tree, used, {}, kinds)
-    slopes = {name: derivative(tree, name, used, {}, kinds) + 0 * value for name in used}
+        slopes = {name: derivative(tree, name, used, {}, kinds) + 0 * value for name in used}
     return value.reshape(shape), {name: slope.reshape(shape) for name, slope in slopes.items()}
 
 

@@ -112,9 +112,11 @@ def response_scale(design: Design) -> ResponseScale:
     """The way back from a design's response to its column."""
     response = design.nodes[str(design.response)]
     nodes, steps = [response], list[Inverse]()
-    while peeled := _peeled(nodes[-1], design):
-        nodes += [nodes[-1]] * (len(peeled[1]) - 1) + [peeled[0]]
-        steps += peeled[1]
+    with np.errstate(all="ignore"):
+        while peeled := _peeled(nodes[-1], design):
+            inner, found = peeled
+            nodes += [nodes[-1] for _ in found[1:]] + [inner]  # only a chain has several steps
+            steps += found
     return ResponseScale(response, nodes[-1], tuple(steps), _log(nodes[1:], steps))
 
 

@@ -68,11 +68,11 @@ def parse_with_columns(text: str, names: Sequence[str]) -> tuple[Node, dict[str,
     tree = parse(text, lambda name: spellings.setdefault(finder.find(name), name))
     own = {spellings.get(name, name): name for name in names}
     # A name finds its column in any letter case, so the T that means TRUE would find a time t.
-    if doubtful := {word for word in "TF" if own.get(word, word) != word}:
-        for node in tree.walk():
-            if node.text in ("ifelse", "c", "==", "!="):
-                for arg in (arg for arg in node.args if arg.label in doubtful):
-                    truth, column = "TRUE" if arg.text == "T" else "FALSE", own[arg.text]
+    if {"t", "f"} & spellings.keys():
+        for node in (node for node in tree.walk() if node.text in ("ifelse", "c", "==", "!=")):
+            for arg in (arg for arg in node.args if arg.kind == "name"):
+                column = own[arg.text]
+                if truth := {"Tt": "TRUE", "Ff": "FALSE"}.get(text[arg.at] + column):
                     raise Mistake(f"Write {truth}, or {column} for that column.", arg.at)
     return tree, own
 

@@ -41,7 +41,7 @@ class Recurrence:
     def variance(self, center: float) -> float:
         """The sum of squares about `center`, over one less than the count."""
         count = round(self.count)
-        squares = np.sum(self.b[:1] ** 2) + (self.mean - center) ** 2
+        squares = np.sum(self.b[:1] ** 2) + np.square(self.mean - center)
         return float(squares * count / max(count - 1, 1))
 
 

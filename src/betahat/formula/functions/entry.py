@@ -83,6 +83,7 @@ class Seen(NamedTuple):
 
     low: float
     high: float
+    total: np.longdouble  # exact enough for a value that is the mean to equal it
     moments: Recurrence
     quantiles: Callable[..., list[float]]
 

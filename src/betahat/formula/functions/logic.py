@@ -103,7 +103,7 @@ def _excel_test(a: Written, sign: str, b: Written) -> str:
 
 def _excel_among(call: Call, x: Written, table: Written) -> str:
     items = (Written(literal(v), table.operand._replace(value=v)) for v in _given(table.operand))
-    return f"SIGN({'+'.join(_excel_test(x, '=', item) for item in items) or 0})"
+    return f"SIGN({'+'.join(_excel_test(x, '=', item) for item in items)})"
 
 
 def _given(operand: Operand) -> list[Any]:
@@ -135,8 +135,9 @@ def _and(call: Call, a: Any, b: Any) -> Any:
     return np.where((a == 0) | (b == 0), 0.0, np.where(np.isnan(a) | np.isnan(b), np.nan, 1.0))
 
 
-def _not(call: Call, x: Any) -> Any:
-    return 1 - abs(np.sign(x))
+def _or(call: Call, a: Any, b: Any) -> Any:
+    either = (abs(a) > 0) | (abs(b) > 0)
+    return np.where(either, 1.0, np.where(np.isnan(a) | np.isnan(b), np.nan, 0.0))
 
 
 def _choice_kind(call: Call, test: Operand, *choices: Operand) -> str:
@@ -174,13 +175,8 @@ LOGIC = {
     "!=": _comparison(operator.ne, "<>"),
     "%in%": Function(_among, ("x", "table"), kind=_among_kind, excel=_excel_among),
     "&": Function(_and, _TWO, kind=logical, excel="AND({0},{1})*1"),
-    "|": Function(
-        lambda call, a, b: 1 - _and(call, _not(call, a), _not(call, b)),
-        _TWO,
-        kind=logical,
-        excel="OR({0},{1})*1",
-    ),
-    "prefix !": Function(_not, kind=logical, excel="NOT({0})*1"),
+    "|": Function(_or, _TWO, kind=logical, excel="OR({0},{1})*1"),
+    "prefix !": Function(lambda call, x: 1 - abs(np.sign(x)), kind=logical, excel="NOT({0})*1"),
     "is.na": Function(
         lambda call, x: (x.is_null().to_numpy() if is_text(x) else np.isnan(x)) * 1.0,
         kind=_missing_kind,

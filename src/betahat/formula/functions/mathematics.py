@@ -38,7 +38,7 @@ def _smooth(
     return Function(
         lambda call, x: value(x),
         derivative=lambda call, values, slopes: times(slopes[0], slope(values[0])),
-        inverse=lambda call, x: inverse,
+        inverse=(lambda call, x: inverse) if inverse else None,
         excel=excel,
     )
 

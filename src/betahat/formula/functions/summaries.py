@@ -103,8 +103,10 @@ def _scale_step(call: Call) -> Step:
 
 
 SUMMARIES = {
-    "mean": _summary(lambda call, seen: seen.moments.mean, number_or_date),
-    "sum": _summary(lambda call, seen: seen.moments.mean * round(seen.moments.count), numeric),
+    "mean": _summary(
+        lambda call, seen: float(seen.total / round(seen.moments.count)), number_or_date
+    ),
+    "sum": _summary(lambda call, seen: float(seen.total), numeric),
     "var": _summary(_variance, numeric),
     "sd": _summary(lambda call, seen: _variance(call, seen) ** 0.5, numeric),
     "min": _summary(lambda call, seen: seen.low, number_or_date),
