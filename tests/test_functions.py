@@ -72,13 +72,16 @@ def test_r_has_answered_for_every_entry():
 
 
 @pytest.mark.parametrize("text", ANSWERS)
-def test_new_rows_get_the_constants_and_levels_of_the_fit(text):
+def test_a_saved_model_gives_new_rows_the_constants_and_levels_of_the_fit(text, tmp_path):
     data = ROWS.with_columns(y=pl.col("row").sqrt())
     fit = bh.lm(f"y ~ {text}", data)
     every = fit.predict(data)["fit"].to_numpy()
     assert np.isfinite(every).any()
+    bh.save(fit, tmp_path / "model.json")
+    loaded = bh.load(tmp_path / "model.json")
+    assert loaded.terms == fit.terms
     for row in (0, 3, 8):
-        assert_allclose(fit.predict(data[row])["fit"].to_numpy(), every[row], atol=1e-9)
+        assert_allclose(loaded.predict(data[row])["fit"].to_numpy(), every[row], atol=1e-9)
 
 
 @pytest.mark.parametrize("text", ANSWERS)
@@ -276,7 +279,7 @@ def test_a_response_is_undone_to_its_column(response):
     slopes = np.diff(p) / np.diff(values)
     assert scale.gain == (pytest.approx(slopes[0]) if np.ptp(slopes) < 1e-9 else None)
     if scale.log:
-        inside = evaluate(parse(scale.log.inside, str), {"p": p}, {})
+        inside = evaluate(parse(scale.log.inside, str), {"p": p}, {}, {})
         assert_allclose(inside[1:] / inside[:-1], np.exp(scale.log.rate * np.diff(values)))
     if scale.has_mean:  # with only an intercept, smearing gives back the column's mean
         e = values - values.mean()
@@ -318,6 +321,15 @@ def test_what_a_log_takes_percentages_of(response, inside):
 def test_a_response_that_loses_its_column_is_refused(response):
     with pytest.raises(bh.BetahatError, match="cannot be undone"):
         scale_of(response)[0].require_complete()
+
+
+def test_predictions_on_the_response_scale(cars):
+    def predicted(response):
+        return bh.lm(f"{response} ~ wt", cars).predict({"wt": [3]}, scale="response")["fit"][0]
+
+    assert predicted("log(mpg + 1)") == pytest.approx(predicted("log1p(mpg)"))
+    assert predicted("log(mpg/1000, 2)") == pytest.approx(predicted("log(mpg)"))
+    assert predicted("scale(mpg)") == pytest.approx(predicted("mpg"))
 
 
 def test_limits_that_leave_a_transformations_range():

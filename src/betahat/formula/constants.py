@@ -59,9 +59,7 @@ class _Summary(NamedTuple):
     sample: Sample | None
 
 
-def learn_constants(
-    nodes: Sequence[Node], design: Design, source: Source
-) -> dict[str, Any]:
+def learn_constants(nodes: Sequence[Node], design: Design, source: Source) -> dict[str, Any]:
     """By each call's label. The design must have the constants of the calls inside these."""
     wanted = [with_constants(calls(node)[0], design.constants) for node in nodes]
     operands = [call.operands[0] for call in wanted]

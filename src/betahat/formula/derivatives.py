@@ -16,7 +16,7 @@ def derivative(
     name: str,
     columns: Mapping[str, Column],
     constants: Constants,
-    kinds: Mapping[str, str] = {},
+    kinds: Mapping[str, str],
 ) -> Any:
     """Zero for whatever moves only in steps, and for the constants learned from the data."""
 

@@ -77,7 +77,7 @@ def _options(
             return _literal(node)
         if constants is None:
             return Operand(node, NUMBER, np.full(shapes(calls(node)[0])["value"], np.nan))
-        return Operand(node, NUMBER, evaluate(node, {}, constants))
+        return Operand(node, NUMBER, evaluate(node, {}, constants, {}))
 
     options = {}
     for name, node in given.items():
@@ -192,7 +192,7 @@ def _literal(node: Node) -> Operand:
 
 
 def evaluate(
-    node: Node, columns: Mapping[str, Column], constants: Constants, kinds: Mapping[str, str] = {}
+    node: Node, columns: Mapping[str, Column], constants: Constants, kinds: Mapping[str, str]
 ) -> Any:
     """Doubles with NaN for missing (1 and 0 for logic), or text. A factor is its operand."""
     if node.kind == "name":
