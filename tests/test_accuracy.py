@@ -128,3 +128,30 @@ def test_powers_of_a_single_precision_year_are_not_aliased():
 def test_sizes_whose_squares_do_not_exist_are_refused(cars, size):
     with pytest.raises(bh.BetahatError, match="values of wt are too large or too small"):
         bh.lm("mpg ~ wt", cars.with_columns(pl.col("wt") * size))
+
+
+def test_leverage_keeps_its_digits_beside_a_wide_factor():
+    rng, n = np.random.default_rng(0), 120
+    plain = pl.DataFrame({"m": np.arange(n) % 12, "b": rng.choice(["u", "v"], n)}).with_columns(
+        t=rng.integers(3600, size=n), y=rng.normal(size=n)
+    )
+    a, b = (
+        bh.lm("y ~ factor(m) + b * t", data, vcov="HC3")
+        for data in (plain, plain.with_columns(pl.col("t") + 1.7e9))
+    )
+    assert_allclose(b.augment()["hat"], a.augment()["hat"], rtol=1e-8)
+    assert b.tidy()["std_error"][-1] == pytest.approx(a.tidy()["std_error"][-1], rel=1e-8)
+
+
+def test_a_level_of_one_row_determines_only_its_own_time():
+    t, y = 1.7e9 + 30 * np.arange(21), np.random.default_rng(0).normal(size=21)
+    fit = bh.lm("y ~ a * t", {"a": ["u"] * 20 + ["v"], "t": t, "y": y})
+    found = fit.predict({"a": ["v", "v"], "t": t[[19, 20]]})["fit"]
+    assert found.to_list() == [None, pytest.approx(y[20])]
+
+
+def test_a_single_precision_sum_is_aliased_in_its_interactions_too():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.normal(size=(3, 100)).astype(np.float32)
+    data = {"a": a, "b": b, "c": a + b, "y": y, "g": rng.choice(["u", "v"], 100)}
+    assert np.isnan(bh.lm("y ~ g * (a + b + c)", data).coef["gv:c"])

@@ -163,6 +163,11 @@ class Rows:
             for term in crossed:
                 least = min(shares.get(design.nodes[v].text) or 1 for v in term.variables)
                 rounding.share[term.start : term.stop] *= min(1000 * least, 1)
+                if any(
+                    design.nodes[v].text in self.single
+                    for v in {*term.variables} - {*design.levels}
+                ):
+                    rounding.stored[term.start : term.stop] = _SINGLE_EPSILON
         return rounding
 
     def without(self, places: Array) -> "Rows":

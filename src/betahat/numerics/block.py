@@ -1,11 +1,13 @@
 """Some rows of Z = [1, X, y], with wide sets of indicator columns kept as codes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 Array = np.ndarray
+_CANCELLED = 1e4  # a result this much smaller than what was summed keeps 12 digits
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Projection:
-    """P = Z @ matrix. It is formed only when Z is dense: that is the accurate way, and cheap."""
+    """P = Z @ matrix. With sparse columns it is far cheaper not to form P, but that loses twice
+    the digits to cancellation. So P is formed wherever the cancellation proves large."""
 
     block: Block
     matrix: Array
@@ -127,27 +130,49 @@ class Projection:
     def rows(self) -> Array:
         return self.block.times(self.matrix)
 
+    def _pieces(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """These rows of P, few enough at a time to hold."""
+        for piece in np.array_split(rows, 1 + len(rows) * self.matrix.shape[1] // 2**21):
+            yield piece, self.block.take(piece).times(self.matrix)
+
     def squares(self, inner: Array | None = None) -> Array:
         """The diagonal of P @ inner @ P'."""
         block, matrix = self.block, self.matrix
         if not block.sparse:
-            left = self.rows if inner is None else (inner @ self.rows.T).T
-            return np.einsum("ij,ij->i", left, self.rows)
+            return _row_squares(self.rows, inner)
         form = (matrix if inner is None else matrix @ inner) @ matrix.T
         doubled = 2 * form[:, block.at]
         doubled[block.at] /= 2
         squares = np.einsum("ij,ij->i", block.times(doubled), block.dense)
+        summed = block.dense**2 @ form.diagonal()[block.at]
         for one in block.sparse:
             for other in block.sparse:
                 cells = np.pad(form[np.ix_(one.at, other.at)], (0, 1))[one.codes, other.codes]
-                squares += _product(cells, _product(one.values, other.values))
+                squares += (part := _product(cells, _product(one.values, other.values)))
+                summed += part if one is other else 0
+        if len(inexact := np.flatnonzero(summed > _CANCELLED * squares)):
+            for piece, rows in self._pieces(inexact):
+                squares[piece] = _row_squares(rows, inner)
         return squares
 
     def gram(self, weights: Array | None) -> Array:
         """P'WP."""
-        if self.block.sparse:
-            return self.matrix.T @ self.block.gram(weights) @ self.matrix
-        return Block(self.rows, np.arange(self.matrix.shape[1])).gram(weights)
+        at = np.arange(self.matrix.shape[1])
+        if not self.block.sparse:
+            return Block(self.rows, at).gram(weights)
+        whole = self.block.gram(weights)
+        gram = self.matrix.T @ whole @ self.matrix
+        summed = whole.diagonal() @ self.matrix**2
+        if summed.max(initial=0) <= _CANCELLED * gram.trace():
+            return gram
+        gram[:] = 0
+        for piece, rows in self._pieces(np.arange(len(self.block))):
+            gram += Block(rows, at).gram(None if weights is None else weights[piece])
+        return gram
+
+
+def _row_squares(rows: Array, inner: Array | None) -> Array:
+    return np.einsum("ij,ij->i", rows if inner is None else (inner @ rows.T).T, rows)
 
 
 def cross(columns: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array, Block, Projection
 from betahat.numerics.predictor import LinearPredictor
-from betahat.numerics.rank import FRAGILE, Rounding, triangulate
+from betahat.numerics.rank import ALIASED, FRAGILE, Rounding, triangulate
 from betahat.numerics.root import EPSILON, Root, invert, triangle
 
 
@@ -99,7 +99,8 @@ def solve(root: Root, columns: Array, rounding: Rounding) -> Solution:
         nulls[kept] = -inverse @ work[:rank, aliased]
         nulls[columns[aliased], np.arange(len(aliased))] = 1
         floor = rounding.floor(root, columns[aliased], columns, abs(nulls[columns]))
-        slack = (FRAGILE * root.spread[columns[aliased]] + 10 * floor) / root.weight**0.5
+        shares = FRAGILE / ALIASED * rounding.share[columns[aliased]]
+        slack = (shares * root.spread[columns[aliased]] + 10 * floor) / root.weight**0.5
     signs = np.sign(inverse.diagonal())
     inverse, effects, rest = inverse * signs, work[:rank, -1] * signs, work[rank:, -1]
     slopes, estimates = _coefficients(Whitening(root, kept, inverse), effects)
