@@ -9,7 +9,6 @@ import pytest
 from scipy import stats
 
 import betahat as bh
-from betahat.analysis.explanation.wording import rounded, share, with_interval
 
 
 def solved(y, *columns, weights=None):
@@ -215,25 +214,3 @@ def test_no_backtick_is_said(cars):
     table = bh.explain(bh.lm(formula, data, weights="q s")).tidy()
     words = " ".join(table.filter(pl.col("topic") != "checks")["sentence"])  # which quote code
     assert "`" not in words and "c yl v6" in words and "log(w t)" in words
-
-
-def test_an_interval_has_one_notation():
-    assert with_interval([-1.44e-6, -2.31e-6, -5.78e-7])[1:] == ["-0.00000231", "-0.000000578"]
-    assert with_interval([2e-8, 1e-8, 3e-8]) == ["2e-08", "1e-08", "3e-08"]
-    assert with_interval([-1e-17, -1.5, math.inf]) == ["0", "-1.5", "inf"]
-
-
-def test_numbers_are_rounded_as_a_person_would():
-    assert [rounded(v) for v in (12345.6, 0.018038, 2.0, 999.7, -0.0)] == [
-        "12,300",
-        "0.018",
-        "2",
-        "1,000",
-        "0",
-    ]
-    assert with_interval([2.00012, 1.99991, 2.00033]) == ["2.0001", "1.9999", "2.0003"]
-    assert [share(v) for v in (0.99996, 1, 0.00001)] == [
-        "more than 99.9%",
-        "100%",
-        "less than 0.1%",
-    ]

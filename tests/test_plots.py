@@ -93,7 +93,7 @@ def test_several_fits_paths_and_profiles(cars):
     line = bh.plot(lasso, "path", terms="hp").axes[0].lines[0]
     slopes = lasso.path.filter(term="hp")["estimate"].to_numpy()
     assert line.get_ydata() == pytest.approx(slopes * cars["hp"].std(ddof=0))
-    assert [ax.get_xlabel() for ax in bh.plot(fits[1]).axes] == ["(Intercept)", "wt", "sigma"]
+    assert [ax.get_xlabel() for ax in bh.plot(fits[1]).axes] == ["Intercept", "wt", "sigma"]
 
 
 @pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.ridge])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from betahat.analysis.describe import Description
-from betahat.analysis.explanation.wording import plain, term_name
+from betahat.analysis.wording.names import coefficient_names, level_names, unquoted, variable_name
 from betahat.display import Section, Table, note_sections, number, stars
 from betahat.errors import BetahatError, listing
 from betahat.models.fit import Fit, Model
@@ -55,7 +55,7 @@ def name_of(model: Model) -> str:
     if (fit := model.regression) is None:
         return "A likelihood, by maximum likelihood"
     weights = f", weighted by {fit.design.weights}" if fit.design.weights else ""
-    return term_name(fit, f"{fit.formula}, by {fit.method.lower()}{weights}")
+    return unquoted(f"{fit.formula}, by {fit.method.lower()}{weights}")
 
 
 def _errors_of(fit: Fit | None) -> str:
@@ -73,7 +73,7 @@ def remarks(model: Model) -> list[str]:
         design = fit.design
         based = {v for term in design.terms for v in term.variables if v not in term.full}
         levels = [
-            f"{plain(design.nodes[label])} = {levels.names[0]}"
+            f"{variable_name(design, design.nodes[label])} = {level_names(levels)[0]}"
             for label, levels in design.levels.items()
             if label in based
         ]
@@ -94,9 +94,10 @@ def side_by_side(fits: Sequence[Model], level: float) -> list[Section]:
     """A blank row parts the coefficients from the statistics of each fit."""
     cells: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for j, fit in enumerate(fits):
+        shown_as = coefficient_names(fit, False)
         for row in fit.estimates_table(level).iter_rows(named=True):
             estimate, error = row["estimate"], row.get("std_error")
-            key = row["term"], term_name(fit, row["term"])
+            key = row["term"], shown_as[row["term"]]
             cells.setdefault(key, [("", "")] * len(fits))[j] = (
                 "aliased"
                 if estimate is None

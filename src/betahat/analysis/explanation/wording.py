@@ -7,10 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.analysis.wording.numbers import chance as chance
+from betahat.analysis.wording.numbers import day as day
+from betahat.analysis.wording.numbers import percent as percent
+from betahat.analysis.wording.numbers import rounded as rounded
+from betahat.analysis.wording.numbers import share as share
+from betahat.analysis.wording.numbers import with_interval as with_interval
 from betahat.data.kinds import DATE, LOGICAL, NUMBER
 from betahat.formula.design import Design
 from betahat.formula.functions import check, evaluate
-from betahat.formula.levels import Levels
 from betahat.formula.response import response_scale
 from betahat.formula.syntax import Node, parse
 from betahat.models.fit import Model
@@ -30,41 +35,6 @@ class Sentence(NamedTuple):
     estimate: float = math.nan
     conf_low: float = math.nan
     conf_high: float = math.nan
-
-
-def rounded(value: float, digits: int = 3, beside: float = 0.0) -> str:
-    """'3.17', '12,300', '0.018'; in the notation of a larger number that it stands `beside`."""
-    largest = max(abs(value), beside)
-    if not (value and math.isfinite(value) and 1e-6 <= largest < 1e15):
-        return f"{value:z.{digits}g}"
-    decimals = digits - 1 - math.floor(math.log10(max(abs(value), 1e-6 * largest)))
-    text = f"{round(value, decimals):z,.{max(decimals, 0)}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def with_interval(values: Sequence[float]) -> list[str]:
-    """An estimate and its limits in one notation, with the digits that tell them apart."""
-    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
-    for digits in range(3, 16):
-        texts = [rounded(value, digits, largest) for value in values]
-        if len(set(texts)) == len(set(values)):
-            break
-    return texts
-
-
-def percent(level: float) -> str:
-    return f"{level * 100:.6g}%"
-
-
-def share(value: float) -> str:
-    """A percentage that is never rounded to all or nothing."""
-    if 0 < value < 0.001 or 0.999 < value < 1 - 1e-15:
-        return "less than 0.1%" if value < 0.5 else "more than 99.9%"
-    return f"{value:z.1%}".replace(".0%", "%")
-
-
-def chance(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {rounded(p, 3 if 0.045 < p < 0.055 else 2)}"
 
 
 def unquoted(text: str, columns: Collection[str]) -> str:
@@ -96,10 +66,6 @@ def response_name(design: Design) -> str:
 def modelled(design: Design) -> str:
     """What the terms account for: 'y', or 'y less offset(z)'."""
     return " less ".join([response_name(design), *(plain(design.nodes[o]) for o in design.offsets)])
-
-
-def day(value: float) -> str:
-    return Levels(DATE, ()).name(value)
 
 
 class Response:

@@ -8,7 +8,8 @@ import numpy as np
 from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
 
 from betahat.analysis.explanation.comparisons import Input, Inputs
-from betahat.analysis.explanation.wording import percent, response_name, term_name
+from betahat.analysis.wording.names import coefficient_names, response_name, unquoted
+from betahat.analysis.wording.numbers import percent
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError
 from betahat.formula.excel import EXCEL_1970, excel_formula
@@ -35,7 +36,7 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
             raise BetahatError(f"more than {_MOST_TERMS:,} coefficients")
         parts = {v: _columns(inputs, v, cells) for v in (*design.variables, *design.offsets)}
     except BetahatError as error:
-        cause = term_name(fit, str(error))
+        cause = unquoted(str(error))
         sheet.put(1, 0, [f"This sheet has no formulas for a model with {cause}. Use predict()."])
         return
     work = Sheet(book, f"Workings{number}", room(design.names))
@@ -53,9 +54,10 @@ def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> No
     # A row for each term; below them, each column's sum of products with the centred values.
     heads = ["Term", "Value", "Centre", "Centred", "Coefficient"]
     work.put(0, 0, heads + ["For the limits"] * len(matrix), "head")
+    shown = coefficient_names(fit, False)
     for i, (name, text) in enumerate(zip(design.names, terms)):
         values = [None, form.center[i], None, form.slopes[i], *(c[i] for c in matrix)]
-        work.put(i + 1, 0, [term_name(fit, name), *values])
+        work.put(i + 1, 0, [shown.get(name, name), *values])
         work.formula(i + 1, 1, text)
         work.formula(i + 1, 3, f"B{i + 2}-C{i + 2}")
     work.put(size + 1, 0, ["Sum of products with Centred"], "title")

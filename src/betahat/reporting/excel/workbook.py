@@ -9,8 +9,10 @@ import xlsxwriter
 
 from betahat.analysis.diagnostics.row_sample import SHOWN_ROWS, RowSample
 from betahat.analysis.explanation.explain import Explanation, explain
-from betahat.analysis.explanation.wording import CHECKS, percent, response_name, term_name
+from betahat.analysis.explanation.wording import CHECKS
 from betahat.analysis.selection.compare import compare
+from betahat.analysis.wording.names import coefficient_names, response_name
+from betahat.analysis.wording.numbers import percent
 from betahat.data.kinds import DATE
 from betahat.data.writing import EXCEL_ROWS
 from betahat.display import Heading
@@ -96,8 +98,9 @@ def _summary_output(sheet: Sheet, fit: Fit, level: float) -> None:
     ]
     if not fit.design.intercept:  # as with the tool's "Constant is Zero"
         rows.insert(0, [INTERCEPT, 0, *[None] * 7])
+    shown = coefficient_names(fit, False)
     for i, (name, *values) in enumerate(rows):
-        name = term_name(fit, name) if i else "Intercept"
+        name = shown[name] if i else "Intercept"
         sheet.put(16 + i, 0, [name, *values], "last" * (i == len(rows) - 1))
 
 

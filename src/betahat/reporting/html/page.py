@@ -19,12 +19,10 @@ from betahat.analysis.explanation.wording import (
     EQUATION,
     EXAMPLE,
     FIT,
-    percent,
-    response_name,
-    rounded,
-    term_name,
 )
 from betahat.analysis.selection.compare import compare
+from betahat.analysis.wording.names import coefficient_names, response_name
+from betahat.analysis.wording.numbers import percent, rounded
 from betahat.display import Section, Table, as_html, frame_table, note_sections, printable
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.design import INTERCEPT
@@ -164,7 +162,7 @@ def _one(fit: Model, level: float) -> Iterator[Part]:
     yield "Penalty", [figure("cv"), figure("path")]
     if fit.has_estimates:
         tidy = fit.estimates_table(level)
-        names = pl.Series("term", [term_name(fit, name) for name in tidy["term"]], pl.String)
+        names = tidy["term"].replace(coefficient_names(fit))
         ends = {"conf_low": f"Lower {percent(level)}", "conf_high": f"Upper {percent(level)}"}
         about = [text for text in remarks(fit) if text not in fit.notes]
         table = _text(_table(tidy.with_columns(names), ends), *about)

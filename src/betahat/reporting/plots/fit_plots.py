@@ -9,13 +9,8 @@ from matplotlib.axes import Axes
 
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.explanation.comparisons import Input, Inputs
-from betahat.analysis.explanation.wording import (
-    modelled,
-    percent,
-    response_name,
-    rounded,
-    term_name,
-)
+from betahat.analysis.wording.names import coefficient_names, modelled, response_name, unquoted
+from betahat.analysis.wording.numbers import percent, rounded
 from betahat.data.kinds import DATE
 from betahat.errors import BetahatError
 from betahat.models.fit import Fit
@@ -138,7 +133,7 @@ class FitPlots(ModelPlots):
             (mark,) = ax.plot(at, fit.predict(new)["fit"].to_numpy(), style, color=colour, lw=2)
             if len(self.fits) > 1:
                 same = len({each.formula for each in self.fits}) == 1
-                full = f"{term_name(fit, fit.formula)} ({fit.method})"
+                full = f"{unquoted(fit.formula)} ({fit.method})"
                 entries.append((mark, fit.method if same else full))
                 continue
             bands = list(self.bands(ax, new, at, colour, bool(levels)))
@@ -291,7 +286,7 @@ class FitPlots(ModelPlots):
             self.scatter(ax, x, y, self.resid[0], trend=False)
             ends = np.array([x.min(), x.max()])
             ax.plot(ends, self.fit.coef[name] * ends, color=BLUE, lw=1.5)
-            label(ax, "", f"{term_name(self.fit, name)} | others", f"{self.y} | others")
+            label(ax, "", f"{coefficient_names(self.fit)[name]} | others", f"{self.y} | others")
 
         names = [self.design.names[j] for j in self.solution.kept if j]
         return [partial(draw, name) for name in self.chosen(names)]

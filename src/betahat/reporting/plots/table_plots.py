@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.row_sample import thinned
-from betahat.analysis.explanation.wording import percent, rounded, term_name
+from betahat.analysis.wording.names import coefficient_names
+from betahat.analysis.wording.numbers import percent, rounded
 from betahat.data.kinds import DATE
 from betahat.formula.design import INTERCEPT
 from betahat.models.fit import Model
@@ -65,11 +66,7 @@ class ModelPlots(Plots):
         if not self.terms and names[1:]:
             names = [name for name in names if name != INTERCEPT]
         names = self.chosen(names, _MOST_COEFFICIENTS)
-        shown = {
-            name: term_name(fit, name)
-            for fit, table in zip(self.fits, tables)
-            for name in table["term"]
-        }
+        shown = {k: v for fit in self.fits for k, v in coefficient_names(fit, False).items()}
         labels, sds = [short(shown[name], 38) for name in names], self.scales()
         tall = any("\n" in text for text in labels)
         self.size = 5 + 1.8 * tall, 1.1 + len(names) * (0.16 + 0.1 * max(len(tables), 2 * tall))
@@ -125,11 +122,11 @@ class ModelPlots(Plots):
             self.remark(
                 "Named: the largest coefficients." + " Grey: the next largest." * (len(paths) > 500)
             )
-        entries = []
+        entries, shown = [], coefficient_names(self.fit, False)
         for k, j in enumerate(named):
             style = DASHES[k % 3] if len(lambdas) > 1 else "o"
             (mark,) = ax.plot(lambdas, paths[j], style, color=COLOURS[k % len(COLOURS)], lw=1.6)
-            entries.append((mark, term_name(self.fit, names[j])))
+            entries.append((mark, shown[names[j]]))
         if entries := entries + self.lambda_axis(ax):
             legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
         what = f"Coefficient{_PER_SD}" if sds else "Coefficient"
@@ -156,7 +153,7 @@ class ModelPlots(Plots):
             ax.plot(curve["value"].to_numpy(), abs(curve["z"].to_numpy()), color=BLUE, lw=1.8)
             ax.axhline(float(limit), color=RED, ls="--", lw=1)
             ax.set_ylim(bottom=0)
-            label(ax, "", term_name(self.fit, name), "|z|, from the likelihood")
+            label(ax, "", coefficient_names(self.fit)[name], "|z|, from the likelihood")
 
         names = table["term"].unique(maintain_order=True).to_list()
         return [partial(draw, name) for name in self.chosen(names)]

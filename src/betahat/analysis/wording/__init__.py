@@ -1,0 +1,1 @@
+"""Names and numbers as a reader who does not code should see them."""
