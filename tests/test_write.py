@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import date
+from datetime import date, datetime
 
 import openpyxl
 import polars as pl
@@ -88,3 +88,30 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_earlier_output(tmp_path):
     done = subprocess.run([sys.executable, "-c", FULL_DISK, *paths], capture_output=True, text=True)
     assert (done.stdout.count("Cannot write"), done.stderr) == (4, "")
     assert {path.read_text() for path in tmp_path.iterdir()} == {"earlier"}
+
+
+@pytest.mark.parametrize("format", writing.FORMATS)
+def test_a_file_object_gets_the_whole_file_or_nothing(tmp_path, format):
+    def failing():
+        yield TABLE
+        raise BetahatError("no more")
+
+    with (tmp_path / "out").open("wb") as file:
+        with pytest.raises(BetahatError, match="no more"):
+            write(failing(), file, format=format)
+        with pytest.raises(BetahatError, match="format must be one of"):
+            write([TABLE], file)
+        assert file.tell() == 0
+        write([TABLE.head(1), TABLE.tail(2)], file, format=format)
+    assert_frame_equal(read(tmp_path / "out"), TABLE, check_exact=True)
+
+
+def test_what_excel_would_change_is_written_as_text(tmp_path):
+    ids = [1234567890123456701, -1234567890123456, 999_999_999_999_999]
+    days = [date(1854, 9, 2), date(1900, 2, 28), date(1900, 3, 1)]
+    write([pl.DataFrame({"id": ids, "day": days})], tmp_path / "out.xlsx")
+    assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1:] == [
+        ("1234567890123456701", "1854-09-02"),
+        ("-1234567890123456", "1900-02-28"),
+        (999_999_999_999_999, datetime(1900, 3, 1)),
+    ]
