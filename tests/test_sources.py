@@ -318,11 +318,14 @@ def test_a_stream_that_changes_after_the_fit_is_refused(rng, line, change):
     table = pl.from_pandas(line).with_columns(
         z=rng.normal(size=240), g=rng.choice([*"abc"], 240), w=rng.uniform(1, 2, 240)
     )
-    fits = [bh.lm("y ~ x + z + g", s, weights="w") for s in split_sources(table, [0, 99, 240])]
+    table.write_csv("d.csv")
+    sources = pl.scan_csv("d.csv"), split_sources(table, [0, 99, 240])[1]
+    fits = [bh.lm("y ~ x + z + g", source, weights="w") for source in sources]
+    table.with_columns(change).write_csv("d.csv")
     split_sources(table.with_columns(change), [0, 99, 240])
     for fit in fits:
         for question in fit.glance, fit.augment, fit.predict, lambda fit=fit: bh.step(fit):
-            with pytest.raises(bh.BetahatError, match=r"has changed|Cannot read"):
+            with pytest.raises(bh.BetahatError, match="has changed"):
                 question()
 
 
@@ -331,6 +334,8 @@ def test_rows_in_another_order_serve_only_where_order_does_not_matter(line):
     fit = bh.lm("y ~ x", pl.scan_csv("d.csv"))
     line[::-1].to_csv("d.csv", index=False)
     assert fit.glance()["mae"][0] == approx(bh.lm("y ~ x", line).glance()["mae"][0])
+    with pytest.raises(bh.BetahatError, match="another order"):
+        fit.rows.gather(lambda chunk: chunk.response)
     with pytest.raises(bh.BetahatError, match="another order"):
         fit.augment()
 

@@ -18,14 +18,13 @@ from betahat.formula.factors import learn_levels
 from betahat.formula.functions import FACTOR, check, is_learned
 from betahat.formula.levels import Levels
 from betahat.formula.meaning import require_no_zone
-from betahat.formula.stored_values import (
+from betahat.formula.syntax import Mistake, Node, name_node
+from betahat.formula.terms import Outline
+from betahat.formula.text_values import (
     only_labels,
     text_to_examine,
     values_in_text,
-    with_decimal_levels,
 )
-from betahat.formula.syntax import Mistake, Node, name_node
-from betahat.formula.terms import Outline
 
 _TRUTH = Levels(LOGICAL, (0.0, 1.0))
 
@@ -47,7 +46,7 @@ def learn(
 
     def learned(examined: list[str]) -> tuple[Design, Source, list[str]]:
         found = values_in_text(examined, source, outline, weights, notations)
-        typed = with_decimal_levels(with_values(source, found), head, outline.nodes.values())
+        typed = with_values(source, found)
         known = {**head, **{name: each.values for name, each in found.items()}}
         kinds = tuple([(name, _kind(known[name], name)) for name in used])
         notes = [each.note for each in found.values() if each.note]

@@ -17,7 +17,6 @@ from betahat.data.sources.source import Batch, Memory, Source, common_height
 from betahat.data.text_columns import as_wanted, cells_of, require_unit, with_values
 from betahat.formula.design import Design
 from betahat.formula.meaning import require_no_zone
-from betahat.formula.stored_values import with_decimal_levels
 
 
 def new_table(design: Design, new: Any, **options: Any) -> InputTable:
@@ -85,7 +84,7 @@ def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: S
         typed = cells.typed(replace(usual, unit=usual.unit or "") if kind == NUMBER else usual)
         require_unit(name, typed.notation, usual)
         found[name] = typed._replace(values=as_wanted(typed.values, kind, name))
-    return with_decimal_levels(with_values(source, found), head, design.nodes.values())
+    return with_values(source, found)
 
 
 def _refused(name: str, kind: str, column: Column, start: int) -> Column:

@@ -1,20 +1,18 @@
-"""Columns whose stored form is not what they mean: numbers held as text, and Float32 levels."""
+"""Which of a formula's text columns hold numbers, dates or Booleans."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from betahat.data.kinds import NUMBER, is_single_precision, is_string, kind_of
+from betahat.data.kinds import NUMBER, is_string, kind_of
 from betahat.data.reading.cells import NO_VALUE, VALUE_LIKE, Notation, Typed
 from betahat.data.sources.frames import Column
 from betahat.data.sources.source import Source
 from betahat.data.text_columns import Cells, cells_of
 from betahat.errors import Ambiguous, listing
-from betahat.formula.meaning import grouping_columns, value_columns
-from betahat.formula.syntax import Node, name_node
+from betahat.formula.meaning import value_columns
+from betahat.formula.syntax import name_node
 from betahat.formula.terms import Outline
-
-_COMPARISONS = {"==", "!=", "%in%", "<", ">", "<=", ">="}
 
 
 def text_to_examine(outline: Outline, weights: str | None, head: Mapping[str, Column]) -> list[str]:
@@ -64,22 +62,3 @@ def _refuse_codes(name: str, cells: Cells, outline: Outline) -> None:
         "formula",
         (f"factor({label})", f"as.numeric({label})"),
     )
-
-
-def with_decimal_levels(
-    source: Source, head: Mapping[str, Column], nodes: Iterable[Node]
-) -> Source:
-    """A Float32 0.1 is 0.10000000149 as a double. Where it is a level or is compared, it is 0.1."""
-    if not (singles := {name for name, column in head.items() if is_single_precision(column)}):
-        return source
-    exact = {
-        name
-        for top in nodes
-        for node in top.walk()
-        for name in (node.names() if _COMPARISONS & {*node.words} else grouping_columns(node))
-    }
-    return source.converted(dict.fromkeys(singles & exact, _as_decimal))
-
-
-def _as_decimal(column: Column, start: int) -> Column:
-    return pl.Series(column).cast(pl.String).cast(pl.Float64)
