@@ -1,10 +1,18 @@
 """`model_matrix`: a formula's design matrix, as a table."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from operator import add
+
+import numpy as np
 import polars as pl
 
 from betahat.data.sources.input_table import Data
 from betahat.formula.rows import prepare
 from betahat.memory import require_memory
+from betahat.numerics.block import Array, Block
+from betahat.numerics.parallel import in_threads
 
 
 def model_matrix(formula: str, data: Data) -> pl.DataFrame:
@@ -18,8 +26,23 @@ def model_matrix(formula: str, data: Data) -> pl.DataFrame:
     >>> bh.model_matrix("~ wt + factor(cyl)", cars).columns
     ['(Intercept)', 'wt', 'factor(cyl)6', 'factor(cyl)8']
     """
-    rows, chunk = prepare(formula, data, needs_response=False).survey_whole()
-    cells = len(chunk.block) * chunk.block.width
-    require_memory(cells, "The model matrix", "Use fewer rows, terms or levels.")
-    z = chunk.block.to_dense()
-    return pl.DataFrame({rows.design.names[j]: z[:, j] for j in rows.design.columns})
+    rows = prepare(formula, data, needs_response=False)
+    rows = replace(rows, source=rows.source.collected())
+    cells = (rows.source.height or 0) * len(rows.design.names)
+    require_memory(2 * cells, "The model matrix", "Use fewer rows, terms or levels.")
+    rows, blocks = rows.survey(lambda chunk: [chunk.block], add)
+    z = blocks[0].to_dense() if len(blocks) == 1 else _stacked(blocks)
+    design = rows.design
+    x = z[:, design.columns.start : design.columns.stop]
+    return pl.from_numpy(x, design.names[design.columns.start :], orient="row")
+
+
+def _stacked(blocks: Sequence[Block]) -> Array:
+    starts = [0, *accumulate(map(len, blocks))]
+    z = np.empty((starts[-1], blocks[0].width), order="F")
+
+    def fill(j: int) -> None:
+        z[starts[j] : starts[j + 1]] = blocks[j].to_dense()
+
+    list(in_threads(fill, range(len(blocks))))
+    return z

@@ -21,6 +21,8 @@ from betahat.numerics.parallel import THREADS, in_threads
 
 Column = pl.Series | np.ndarray  # an array holds plain numbers, with NaN for missing
 Wanted = Callable[[Sequence[str]], bool] | None  # whether column names are those needed
+_NUMPY_TYPES = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+_NUMPY_TYPES |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
 
 
 def as_table(data: Any, wanted: Wanted = None) -> Any:
@@ -101,8 +103,8 @@ def _is_single(value: Any) -> bool:
 
 
 def _unwrapped(column: pl.Series) -> Column:
-    """Doubles as an array, which is quicker to slice, where that needs no copy."""
-    whole = isinstance(column.dtype, pl.Float64) and column.n_chunks() == 1
+    """Numbers as an array, which is quicker to slice, where that needs no copy."""
+    whole = type(column.dtype) in _NUMPY_TYPES and column.n_chunks() == 1
     return column.to_numpy() if whole and not column.has_nulls() else column
 
 
@@ -133,7 +135,7 @@ def _library_of(cls: type) -> str:
 def as_column(values: Any, name: str) -> Column:
     """Any one-dimensional collection of values, or a single value, as a column."""
     if isinstance(values, pl.Series):
-        return values.alias(name)
+        return _unwrapped(values.alias(name))
     if isinstance(values, pl.DataFrame) or (
         _library(values) and len(getattr(values, "shape", ())) == 2
     ):

@@ -122,7 +122,7 @@ class Memory(Source):
 
     def renamed(self, columns: Mapping[str, str]) -> "Memory":
         chosen = {new: self.columns[own] for new, own in columns.items()}
-        height = common_height(chosen) if chosen else self.height
+        height = self.height or common_height(chosen)
         return Memory(chosen, height, self.start, self.guard, self.index)
 
     def head(self) -> Mapping[str, Column]:

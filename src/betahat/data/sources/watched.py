@@ -44,8 +44,6 @@ def _sample_checksum(source: Memory) -> int:
     for column in source.columns.values():
         if isinstance(column, np.ndarray):
             checksum = crc32(column[::step].tobytes(), checksum)
-        elif not column.has_nulls() and column.dtype.is_numeric() and column.n_chunks() == 1:
-            checksum = crc32(column.to_physical().to_numpy()[::step].tobytes(), checksum)
     return checksum
 
 
