@@ -17,6 +17,7 @@ from betahat.display import Heading, Result, Section, Table, note_sections, numb
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.factors import MOST_LEVELS
 from betahat.formula.levels import Levels
+from betahat.formula.where import chosen_rows
 from betahat.memory import require_memory
 from betahat.models.tables import frame
 from betahat.numerics.block import Array
@@ -114,11 +115,12 @@ def _tally(counts: pl.DataFrame) -> pl.DataFrame:
     return totals.sort("count", "level", descending=[True, False]).head(MOST_LEVELS + 1)
 
 
-def describe(data: Data) -> Description:
+def describe(data: Data, *, where: str | None = None) -> Description:
     """Each column's type and missing count, with R's six-number summary and the sd, or its
     levels' counts (`.levels`); and the numeric columns' `.correlations`.
 
     - `data`: a table of any kind that `lm` takes.
+    - `where`: a condition on the rows, as for `lm`.
 
     Returns a `Description`, which has a row for each column.
 
@@ -126,8 +128,9 @@ def describe(data: Data) -> Description:
     19.2
     """
     table = InputTable(data)
-    source = table.source({name: name for name in table.names})
+    source, _, about_rows = chosen_rows(table, where, {name: name for name in table.names})
     notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
+    notes += about_rows
     source = _with_text_typed(source, notes)
     head = source.head()
     kinds = {name: kind_of(column) or "other" for name, column in head.items()}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, require_kind
@@ -20,8 +19,9 @@ from betahat.data.reading.cells import (
     as_labels,
     read_column,
 )
-from betahat.data.sources.source import Batch, Source
+from betahat.data.sources.source import Batch, Memory, Source
 from betahat.errors import BetahatError
+from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
 
 _RANDOM_CELLS, _DISTINCT_CELLS = 10_000, 1000
@@ -33,7 +33,7 @@ class Cells(NamedTuple):
     """A text column, or a sample of it, and each cell's row."""
 
     text: pl.Series
-    rows: Sequence[int]
+    rows: Array
 
     def typed(self, usual: Notation) -> Typed:
         """The values that the cells hold. `usual` decides what they leave open."""
@@ -62,13 +62,12 @@ def cells_of(source: Source, names: Sequence[str]) -> dict[str, Cells]:
     if not names:
         return {}
     chosen = source.select(names)
-    if chosen.height is not None:
-        rows = range(start := getattr(chosen, "start", 0), start + chosen.height)
+    if isinstance(chosen, Memory):
+        rows = chosen.whole.rows
         return {n: Cells(pl.Series(n, c).cast(pl.String), rows) for n, c in chosen.head().items()}
 
     def draw(batch: Batch) -> list[pl.DataFrame]:
-        rows = np.arange(batch.start, batch.start + batch.height)
-        places = pl.DataFrame({"row": rows, "key": scramble(rows)})
+        places = pl.DataFrame({"row": batch.rows, "key": scramble(batch.rows)})
         cells = (pl.Series("cell", batch.columns[name]).cast(pl.String) for name in names)
         return [_thinned(places.with_columns(column)) for column in cells]
 
@@ -77,7 +76,7 @@ def cells_of(source: Source, names: Sequence[str]) -> dict[str, Cells]:
 
     if (samples := chosen.fold(draw, merge, _BATCH_ROWS)) is None:
         raise BetahatError("The data has no rows.")
-    return {n: Cells(s["cell"].alias(n), s["row"].to_list()) for n, s in zip(names, samples)}
+    return {n: Cells(s["cell"].alias(n), s["row"].to_numpy()) for n, s in zip(names, samples)}
 
 
 def _thinned(cells: pl.DataFrame) -> pl.DataFrame:
@@ -90,22 +89,22 @@ def _thinned(cells: pl.DataFrame) -> pl.DataFrame:
 def with_values(source: Source, found: Mapping[str, Typed]) -> Source:
     """The source with each column that `Cells.typed` found values in read as those values."""
 
-    def conversion(name: str, typed: Typed) -> Callable[[Any, int], pl.Series]:
+    def conversion(name: str, typed: Typed) -> Callable[[Any, Array], pl.Series]:
         if source.height is not None:  # the cells were the whole column
-            return lambda column, start: typed.values
+            return lambda column, rows: typed.values
         return partial(parse, name, str(kind_of(typed.values)), typed.notation)
 
     values = {name: typed for name, typed in found.items() if kind_of(typed.values) != TEXT}
     return source.converted({name: conversion(name, typed) for name, typed in values.items()})
 
 
-def parse(name: str, kind: str, notation: Notation, column: Any, start: int) -> pl.Series:
+def parse(name: str, kind: str, notation: Notation, column: Any, rows: Array) -> pl.Series:
     """One batch of a text column, read as the whole column was found to be written."""
     missing = MISSING if notation.missing is None else notation.missing
     usual = replace(notation, unit=notation.unit or "")
     spelling = Spelling(notation.decimal or ".", notation.dates, missing, usual=usual)
     cells = pl.Series(name, column).cast(pl.String)
-    found = read_column(cells, spelling, range(start, start + len(cells)))
+    found = read_column(cells, spelling, rows)
     require_unit(name, found.notation, notation)
     return as_wanted(found.values, kind, name).cast(_TYPES[kind])
 

@@ -13,15 +13,21 @@ from betahat.numerics.block import Array
 
 @dataclass(frozen=True)
 class Census:
-    """Mergeable. All but `read` and `dropped` are of the rows used."""
+    """Mergeable. All but `considered`, `dropped` and `failing` are of the rows used."""
 
-    read: int
+    considered: int  # the rows that meet any condition
     used: int
     dropped: Counter[tuple[str, str]]
     ranges: Array  # the least and the greatest of each of the design's numeric predictors
     level_counts: dict[str, Array]
     log_weight: float
     least_response: float
+    failing: int = 0
+
+    @property
+    def read(self) -> int:
+        """All the rows of the input."""
+        return self.considered + self.failing
 
     @classmethod
     def of(cls, chunk: Chunk, design: Design) -> "Census":
@@ -38,7 +44,7 @@ class Census:
     def merge(self, other: "Census") -> "Census":
         (low, high), (other_low, other_high) = self.ranges, other.ranges
         return Census(
-            self.read + other.read,
+            self.considered + other.considered,
             self.used + other.used,
             self.dropped + other.dropped,
             np.array([np.fmin(low, other_low), np.fmax(high, other_high)]),
@@ -48,14 +54,14 @@ class Census:
         )
 
     def notes(self) -> list[str]:
-        if self.used == self.read:
+        if self.used == self.considered:
             return []
         found = [(reason, culprit, n) for (reason, culprit), n in self.dropped.items() if n]
         causes = [f"{c} is {r} in {n:,}" for r, c, n in sorted(found) if c]
         notes = []
         if total := self.dropped[MISSING_IN, ""]:
             notes.append(
-                f"{total:,} of {count(self.read, 'row')} dropped for missing values: "
+                f"{total:,} of {count(self.considered, 'row')} dropped for missing values: "
                 f"{listing(causes, 12)}."
             )
         if any(reason == UNDEFINED for reason, _, _ in found):

@@ -39,7 +39,7 @@ class Chunk:
     @property
     def rows(self) -> Array:
         """Places in the input."""
-        return self.batch.start + (np.arange(self.batch.height) if self.kept is None else self.kept)
+        return self.batch.rows if self.kept is None else self.batch.rows[self.kept]
 
     @property
     def weights_or_ones(self) -> Array:
@@ -194,15 +194,15 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
 
     def refuse(rows: Array, fault: str) -> None:
         if len(wrong := np.flatnonzero(rows & keep)):
-            raise BetahatError(f"{fault} in {row_name(batch.start + wrong[0])}.")
+            raise BetahatError(f"{fault} in {row_name(batch.rows[wrong[0]])}.")
 
     def tally(reason: str, culprit: str, rows: Array) -> None:
         chunk.dropped[reason, culprit] += int(np.count_nonzero(rows & present))
 
     if excluded is not None:
-        ends = excluded.searchsorted([batch.start, batch.start + batch.height])
-        keep[excluded[ends[0] : ends[1]] - batch.start] = False
-        chunk.dropped[EXCLUDED, ""] += int(ends[1] - ends[0])
+        first, stop = excluded.searchsorted(batch.rows[[0, -1]] + [0, 1])
+        keep = np.isin(batch.rows, excluded[first:stop], assume_unique=True, invert=True)
+        chunk.dropped[EXCLUDED, ""] += int(np.count_nonzero(~keep))
     present = keep.copy()
     needed = list(labels)
     if chunk.weights is not None:
@@ -243,7 +243,7 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
                 int(unseen[0])
             ]
             raise BetahatError(
-                f"{label} is '{levels.name(found)}' in {row_name(batch.start + unseen[0])}, a "
+                f"{label} is '{levels.name(found)}' in {row_name(batch.rows[unseen[0]])}, a "
                 f"level that the fit has not seen. It has {listing(map(repr, levels.names), 12)}."
             )
     return np.flatnonzero(keep)

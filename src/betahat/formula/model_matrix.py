@@ -15,18 +15,19 @@ from betahat.numerics.block import Array, Block
 from betahat.numerics.parallel import in_threads
 
 
-def model_matrix(formula: str, data: Data) -> pl.DataFrame:
+def model_matrix(formula: str, data: Data, *, where: str | None = None) -> pl.DataFrame:
     """The design matrix X that a fit of this formula would use, as R's `model.matrix` gives it.
 
     - `formula`: R's formula. The response may be left out, as in `"~ hp + wt"`.
     - `data`: a table, a dict of columns or a path, as for `lm`.
+    - `where`: a condition on the rows, as for `lm`.
 
     Returns a table with R's column names. Rows with a missing value are left out, as in a fit.
 
     >>> bh.model_matrix("~ wt + factor(cyl)", cars).columns
     ['(Intercept)', 'wt', 'factor(cyl)6', 'factor(cyl)8']
     """
-    rows = prepare(formula, data, needs_response=False)
+    rows = prepare(formula, data, needs_response=False, where=where)
     rows = replace(rows, source=rows.source.collected())
     cells = (rows.source.height or 0) * len(rows.design.names)
     require_memory(2 * cells, "The model matrix", "Use fewer rows, terms or levels.")

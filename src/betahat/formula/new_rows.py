@@ -87,6 +87,6 @@ def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: S
     return with_values(source, found)
 
 
-def _refused(name: str, kind: str, column: Column, start: int) -> Column:
+def _refused(name: str, kind: str, column: Column, rows: object) -> Column:
     """A column of the wrong kind passes only where it is empty."""
     return require_kind(column, kind, name)

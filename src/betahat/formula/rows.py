@@ -1,13 +1,16 @@
 """A formula and its data, as rows of Z = [1, X, y] that can be read again and again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from operator import add
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import polars as pl
 
-from betahat.data.kinds import LOGICAL, is_single_precision
+from betahat.data.kinds import LOGICAL, TEXT, is_single_precision
+from betahat.data.row_names import RowName, RowNames
 from betahat.data.sources.alignment import index_of
 from betahat.data.sources.frames import Names, as_table, columns_of, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
@@ -21,6 +24,7 @@ from betahat.formula.learn import learn
 from betahat.formula.levels import Levels
 from betahat.formula.syntax import name_node
 from betahat.formula.terms import outline
+from betahat.formula.where import chosen_rows
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import merge_present
@@ -47,6 +51,12 @@ class Rows:
     excluded: Array | None = None  # places of rows to leave out, in order
     surveyed: Census | None = None
     only_chunk: Chunk | None = None  # kept where all the rows make one small chunk
+    failing: int = 0  # rows of the input that do not meet `where`, and so are not in the source
+    table: InputTable | None = None  # the user's, with all its columns and rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled fit holds only the columns that it uses."""
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {"table": None}
 
     @property
     def census(self) -> Census:
@@ -74,6 +84,7 @@ class Rows:
         if levels != design.levels:
             design = design.with_terms([term.variables for term in design.terms], levels)
             return replace(self, design=design).survey(summarise, merge, size)
+        census = replace(census, failing=self.failing) if self.failing else census
         rows = replace(self, surveyed=census, only_chunk=only)
         return rows, rows.fold(summarise, merge) if only else summary
 
@@ -117,7 +128,7 @@ class Rows:
         if self.only_chunk:
             with np.errstate(all="ignore"):
                 return summarise(self.only_chunk)
-        encoder = self._encoder(self.in_memory and self.census.used == self.census.read)
+        encoder = self._encoder(self.census.used == self.source.height)
 
         def visit(batch: Batch) -> Any:
             with np.errstate(all="ignore"):
@@ -144,6 +155,18 @@ class Rows:
         return lambda batch: encode(
             design, batch, labels=labels, excluded=excluded, complete=complete
         )
+
+    def names(self, places: Sequence[int] | Array) -> list[RowName]:
+        """For each of these places in the input, a label for a plot and a phrase for a sentence."""
+        return self._row_names.names(places)
+
+    def identifiers(self, places: Sequence[int] | Array) -> pl.DataFrame:
+        """Up to two columns: the rows' labels, and their places in the file or sheet."""
+        return self._row_names.identifiers(places)
+
+    @cached_property
+    def _row_names(self) -> RowNames:
+        return RowNames(self.table, {n for n, kind in self.design.kinds.items() if kind != TEXT})
 
     def all_notes(self) -> list[str]:
         """About the file, the formula and the rows dropped."""
@@ -179,16 +202,9 @@ class Rows:
         """The places of the rows that were not used."""
         if self.census.used == self.census.read:
             return np.zeros(0, int)
-        encoder = self._encoder(False)
-
-        def unused(batch: Batch) -> list[Array]:
-            with np.errstate(all="ignore"):
-                kept = encoder(batch).kept
-            every = np.arange(batch.height)
-            return [batch.start + np.delete(every, every if kept is None else kept)]
-
-        found = self.source.in_order().fold(unused, add, chunk_rows(self.design))
-        return np.concatenate(found or [])
+        unused = np.ones(self.census.read, bool)
+        unused[self.gather(lambda chunk: chunk.rows)] = False
+        return np.flatnonzero(unused)
 
 
 def chunk_rows(design: Design) -> int:
@@ -230,10 +246,12 @@ def prepare(
     weights: Any = None,
     clusters: Sequence[Any] = (),
     needs_response: bool = True,
+    where: str | None = None,
 ) -> Rows:
     """Learn a design from a formula and data, or from arrays.
 
-    `weights` and each of `clusters` is a column's name, or one value for each row.
+    `weights` and each of `clusters` is a column's name, or one value for each row. Rows that
+    do not meet the condition `where` are left out before anything is learned.
     """
     if not isinstance(intercept, bool | int | np.bool_):
         raise BetahatError("intercept must be True or False.")
@@ -261,16 +279,18 @@ def prepare(
 
     weights = None if weights is None else add_column(weights, "(weights)")
     labels = tuple(add_column(given, f"(cluster {j})") for j, given in enumerate(clusters, 1))
-    source = table.source(wanted, extra)
+    source, failing, about_rows = chosen_rows(table, where, wanted, extra)
     head, notations = source.head(), table.notations(wanted)
     design, source, learned = learn(parts, source, head, weights, from_arrays, notations)
-    notes = [*parts.notes, *learned]
+    notes = [*parts.notes, *about_rows, *learned]
     if origin := table.origin:
         about = [origin.column_notes[own] for own in wanted.values() if own in origin.column_notes]
         notes = [*origin.notes, *dict.fromkeys(about), *notes]
     single = frozenset(name for name, column in head.items() if is_single_precision(column))
     inputs = origin.paths if origin else ()
-    return Rows(design, watched(source), tuple(notes), inputs, labels, single)
+    return Rows(
+        design, watched(source), tuple(notes), inputs, labels, single, failing=failing, table=table
+    )
 
 
 def _has_columns(formula: str, names: Sequence[str]) -> bool:

@@ -38,11 +38,13 @@ def lad(
     y: Any = None,
     intercept: bool = True,
     quantile: float = 0.5,
+    where: str | None = None,
 ) -> "QuantileFit":
     """Fit a linear model by least absolute deviations, exactly.
 
     - `formula`, `data`, or `x`, `y`, `intercept`: as for `lm`. The rows must fit in memory.
     - `quantile`: which quantile of the response to fit; 0.5 is the median.
+    - `where`: a condition on the rows, as for `lm`.
 
     Returns a `QuantileFit`.
 
@@ -51,7 +53,9 @@ def lad(
     """
     if not isinstance(quantile, Real) or not 0 < quantile < 1:
         raise BetahatError(f"quantile must be between 0 and 1, such as 0.9, not {quantile!r}.")
-    return Quantile(float(quantile)).fit(prepare(formula, data, x=x, y=y, intercept=intercept))
+    return Quantile(float(quantile)).fit(
+        prepare(formula, data, x=x, y=y, intercept=intercept, where=where)
+    )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 
 from betahat.data.reading.dates import DATE, parse_dates, wraps_century
@@ -25,6 +26,7 @@ VALUE_LIKE = re.compile(f"{NUMBER_LIKE}|{DATE.pattern}|^(?i:true|false|t|f)$")
 _BAND = r"(?i)^(?:[<>≤≥]=? ?\d+|\d+ ?(?:\+|(?:-|–|to) ?\d+|(?:or |and )?(?:more|less|over|plus)))$"
 _OPEN_BAND = r"^\d+ ?[-–~+]$"
 FEW_LEVELS = 20
+Places = Sequence[int] | np.ndarray  # of cells, in their table
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,11 @@ def as_labels(column: pl.Series, spelling: Spelling) -> pl.Series:
     return cells.set(cells.is_in(["", *spelling.missing]), None)
 
 
-def read_column(column: pl.Series, spelling: Spelling, rows: Sequence[int] = ()) -> Typed:
+def read_column(column: pl.Series, spelling: Spelling, rows: Places | None = None) -> Typed:
     """The text column as numbers, dates, Booleans or labels, trimmed and with missing marks null.
 
-    Stray text among numbers or dates is an error, as is a column that reads two ways. For
-    messages, `rows` has the cells' places in their table, unless they are all of it.
+    Stray text among numbers or dates is an error, as is a column that reads two ways. `rows` is for
+    messages, where the cells are not the whole column.
     """
     if _are_plain_labels(column, spelling):
         return Typed(column, spelling.notation)
@@ -105,7 +107,7 @@ def read_column(column: pl.Series, spelling: Spelling, rows: Sequence[int] = ())
         labels = as_labels(column, spelling)
         if labels.str.contains(VALUE_LIKE.pattern).any():
             cells = labels.set(labels.str.to_lowercase().is_in(NO_VALUE), None)
-            found = _values(cells, spelling, rows or range(len(column)))
+            found = _values(cells, spelling, range(len(column)) if rows is None else rows)
         found = found or Typed(labels, spelling.notation)
     done = [found.note] if found.note else []
     if found.values.null_count() > column.null_count():
@@ -165,7 +167,7 @@ def _plain_values(cells: pl.Series, spelling: Spelling) -> Typed | None:
     return None
 
 
-def _values(cells: pl.Series, spelling: Spelling, rows: Sequence[int]) -> Typed | None:
+def _values(cells: pl.Series, spelling: Spelling, rows: Places) -> Typed | None:
     """The values and how they were read, or None for labels."""
     if plain := _plain_values(cells, spelling):
         return plain
@@ -184,7 +186,7 @@ def _values(cells: pl.Series, spelling: Spelling, rows: Sequence[int]) -> Typed 
     return _numbers(cells, spelling, rows)
 
 
-def _dates(cells: pl.Series, example: str, spelling: Spelling, rows: Sequence[int]) -> Typed | None:
+def _dates(cells: pl.Series, example: str, spelling: Spelling, rows: Places) -> Typed | None:
     readings = parse_dates(cells, example)
     if spelling.dates in readings:
         readings = {spelling.dates: readings[spelling.dates]}
@@ -213,7 +215,7 @@ def _dates(cells: pl.Series, example: str, spelling: Spelling, rows: Sequence[in
     return Typed(dates, replace(spelling.notation, dates=shown), how)
 
 
-def _numbers(cells: pl.Series, spelling: Spelling, rows: Sequence[int]) -> Typed | None:
+def _numbers(cells: pl.Series, spelling: Spelling, rows: Places) -> Typed | None:
     levels = cells.drop_nulls().unique()
     may_be_levels = spelling.usual.unit is None and len(levels) <= FEW_LEVELS
     if may_be_levels and levels.str.contains(f"{_OPEN_BAND}|{_BAND}").all():
@@ -259,7 +261,7 @@ def _numbers(cells: pl.Series, spelling: Spelling, rows: Sequence[int]) -> Typed
 
 
 def _refuse_two_readings(
-    cells: pl.Series, point: pl.Series, comma: pl.Series, spelling: Spelling, rows: Sequence[int]
+    cells: pl.Series, point: pl.Series, comma: pl.Series, spelling: Spelling, rows: Places
 ) -> None:
     row = _first(point != comma)
     commas = cells.str.contains(",", literal=True).any()
@@ -272,7 +274,7 @@ def _refuse_two_readings(
         raise (Ambiguous if commas else AmbiguousPoints)(message, "decimal", (".", ","))
 
 
-def _refuse_strays(cells: pl.Series, unread: pl.Series, kind: str, rows: Sequence[int]) -> None:
+def _refuse_strays(cells: pl.Series, unread: pl.Series, kind: str, rows: Places) -> None:
     if len(strays := (unread & cells.is_not_null()).arg_true()):
         shown = "; ".join(_shown(cells, row, rows) for row in strays.head(5))
         units = " If that row holds units, set cells or delete it." if rows[strays[-1]] == 0 else ""
@@ -288,5 +290,5 @@ def _first(mask: pl.Series) -> int | None:
     return mask.arg_true().first()  # type: ignore[return-value]
 
 
-def _shown(cells: pl.Series, row: int, rows: Sequence[int]) -> str:
+def _shown(cells: pl.Series, row: int, rows: Places) -> str:
     return f"{cells[row][:40]!r} in {row_name(rows[row])}"

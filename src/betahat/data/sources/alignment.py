@@ -17,6 +17,11 @@ def index_of(data: Any) -> Any:
     return next((p.index for p in parts if isinstance(p, pandas.Series | pandas.DataFrame)), None)
 
 
+def is_renumbered(index: Any) -> bool:
+    """Whether it is 0, 1, 2, ..., as pandas gives to rows without labels."""
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
 def aligned(values: Any, index: Any, name: str) -> Any:
     """`values` in the order of `index`, where they have an index of their own."""
     places = None if index is None else matching_places(index_of(values), index, name)
@@ -28,7 +33,7 @@ def matching_places(own: Any, index: Any, name: str) -> np.ndarray | None:
     if own is None or index is None or len(own) != len(index) or own.equals(index):
         return None  # unequal lengths have an error of their own
     # After reset_index, 0, 1, 2, ... are places, which only look like the other's labels.
-    renumbered = any(np.array_equal(labels, np.arange(len(own))) for labels in (own, index))
+    renumbered = is_renumbered(own) or is_renumbered(index)
     if not renumbered and own.is_unique and index.is_unique and own.nlevels == index.nlevels:
         places = own.get_indexer(index)
         if places.min() >= 0:

@@ -107,17 +107,19 @@ class DaskFrame(Cluster):
         """Each categorical column's levels in all the partitions, which may each have their own."""
         from dask import delayed
 
-        keys = {name: k for name, k in self.columns.items() if self.frame.dtypes[k] == "category"}
+        types = {name: column.dtype for name, column in self._from_meta().items()}
+        keys = {name: k for name, k in self.columns.items() if isinstance(types[name], pl.Enum)}
         if new := [key for key in keys.values() if key not in self.levels]:
-            known = all(self.frame[key].cat.known for key in new)
-            parts = [self.frame._meta] if known else self._partitions(new)
-            found = computed([delayed(_categories)(part, new) for part in parts])
+            found = computed([delayed(_categories)(part, new) for part in self._partitions(new)])
             self.levels.update(zip(new, map(common_order, zip(*found))))
         return {name: self.levels[key] for name, key in keys.items()}
 
+    def _from_meta(self) -> dict[str, Column]:
+        return {name: as_column(self.frame._meta[key], name) for name, key in self.columns.items()}
+
     def empty(self) -> dict[str, Column]:
-        columns = {name: as_column(self.frame._meta[k], name) for name, k in self.columns.items()}
-        return columns | {name: pl.Series(name, [], enum) for name, enum in self._levels().items()}
+        levelled = {name: pl.Series(name, [], enum) for name, enum in self._levels().items()}
+        return self._from_meta() | levelled
 
     def tasks(self, work: Callable[[Batch], Any]) -> list[Any]:
         from dask import delayed
@@ -140,8 +142,8 @@ class DaskFrame(Cluster):
 
 
 def _categories(part: Any, keys: Sequence[Any]) -> list[list[str]]:
-    columns = (pl.Series(as_column(part[key].iloc[:0].astype("category"), "")) for key in keys)
-    return [column.dtype.categories.to_list() for column in columns]  # type: ignore[attr-defined]
+    columns = (pl.Series(as_column(part[key], str(key))) for key in keys)
+    return [c.dtype.categories.to_list() if isinstance(c.dtype, pl.Enum) else [] for c in columns]
 
 
 def connected(address: str) -> Any:

@@ -209,16 +209,14 @@ def spelt_as_levels(column: Column) -> pl.Series:
     return text.str.strip_suffix(".0") if series.dtype.is_float() else text
 
 
-def guard(data: Any) -> Any:
-    """For a pandas 3 table, a second reference: while it lives, pandas copies before it writes,
-    so the table's numbers can be used where they are. None for any other."""
-    if (
-        _library(data) == "pandas"
-        and hasattr(data, "columns")
-        and int(sys.modules["pandas"].__version__.split(".")[0]) >= 3
-    ):
-        return data.copy(deep=False)
-    return None
+def snapshot(data: Any) -> tuple[Any, bool]:
+    """A second reference to the table's columns, which sorting it in place leaves alone; and
+    whether pandas copies before it writes while that lives, so that its numbers need no copy."""
+    if _library(data) == "pandas" and hasattr(data, "columns"):
+        return data.copy(deep=False), int(sys.modules["pandas"].__version__.split(".")[0]) >= 3
+    if isinstance(data, pl.DataFrame):
+        return data.clone(), False
+    return dict(data) if isinstance(data, dict) else data, False
 
 
 def _plain_numbers(series: Any) -> bool:
@@ -239,7 +237,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return as_column(series.to_numpy(), name)
     if isinstance(series.array, pd.arrays.ArrowExtensionArray):
-        return pl.Series(name, series.array.__arrow_array__())
+        return _from_arrow(series.array.__arrow_array__(), name)
     if isinstance(dtype, pd.PeriodDtype):
         return as_column(np.asarray(series.array.to_timestamp()), name)
     if isinstance(dtype, pd.DatetimeTZDtype):

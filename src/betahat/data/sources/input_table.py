@@ -12,7 +12,7 @@ from betahat.data.reading.origin import Origin
 from betahat.data.reading.read import scan
 from betahat.data.sources.alignment import index_of
 from betahat.data.sources.cluster import DaskFrame
-from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, guard
+from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, snapshot
 from betahat.data.sources.source import Memory, Source, Stream, common_height
 
 
@@ -66,8 +66,8 @@ def _source_of(data: Any) -> Source:
         return Stream(data)
     if hasattr(type(data), "map_partitions") and hasattr(type(data), "columns"):
         return DaskFrame.of(data)
-    held = guard(data)
-    return _Frame(*columns_of(data, held is not None), held, index_of(data))
+    data, guarded = snapshot(data)
+    return _Frame(*columns_of(data, guarded), data if guarded else None, index_of(data))
 
 
 @dataclass(frozen=True)

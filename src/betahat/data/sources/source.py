@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from betahat.data.reading.read import unreadable
@@ -11,33 +12,47 @@ from betahat.data.sources.alignment import aligned, index_of
 from betahat.data.sources.frames import Column, as_column, columns_of
 from betahat.errors import BetahatError, count
 from betahat.memory import require_memory
+from betahat.numerics.block import Array
 from betahat.numerics.parallel import in_threads, merged
 from betahat.progress import progress
 
 T = TypeVar("T")
-# From a batch's column and the place of its first row, to the column that takes its place.
-Conversions = Mapping[str, Callable[[Column, int], Column]]
+# From a batch's column and its rows' places, to the column that replaces it.
+Conversions = Mapping[str, Callable[[Column, Array], Column]]
 HEAD_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows, of which the first is row `start` of the input."""
+    """Rows of the input from row `start` on. They are consecutive unless there are `places`."""
 
     columns: Mapping[str, Column]
     start: int
     height: int
+    places: Array | None = None
 
     @classmethod
     def of(cls, table: Any, start: int) -> "Batch":
         names, fetch = columns_of(table)
         return cls({name: fetch(name) for name in names}, start, len(table))
 
+    @property
+    def rows(self) -> Array:
+        """Each row's place in the input."""
+        return (
+            np.arange(self.start, self.start + self.height) if self.places is None else self.places
+        )
+
     def converted(self, conversions: Conversions) -> "Batch":
         new = {
-            name: convert(self.columns[name], self.start) for name, convert in conversions.items()
+            name: convert(self.columns[name], self.rows) for name, convert in conversions.items()
         }
-        return Batch({**self.columns, **new}, self.start, self.height)
+        return replace(self, columns={**self.columns, **new})
+
+    def filtered(self, keep: Array) -> "Batch":
+        kept = np.flatnonzero(keep)
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        return Batch(columns, self.start, len(kept), self.rows[kept])
 
     def split(self, size: int) -> Iterator["Batch"]:
         """Into nearly equal pieces of at most `size` rows."""
@@ -51,14 +66,15 @@ class Batch:
                 name: column.slice(a, b - a) if isinstance(column, pl.Series) else column[a:b]
                 for name, column in self.columns.items()
             }
-            yield Batch(columns, self.start + a, b - a)
+            places = None if self.places is None else self.places[a:b]
+            yield Batch(columns, self.start + a, b - a, places)
 
 
 class Source:
     """The columns of a table. `height` is None where the rows are not in memory."""
 
     height: int | None = None
-    index: Any = None  # pandas' labels of the rows
+    index: Any = None  # pandas' labels of the input's rows
 
     @property
     def names(self) -> Sequence[str]:
@@ -91,13 +107,16 @@ class Source:
 
     def collected(self) -> "Memory":
         """The same rows in memory."""
-        frames, size = [], 0.0
+        frames, places, size = [], [], 0.0
         for batch in self.batches(2**20):
             frames.append(pl.DataFrame(batch.columns))
+            places += [] if batch.places is None else [batch.places]
             size += frames[-1].estimated_size()
             require_memory(2 * size / 8, "Holding all the rows", "Use fewer rows or terms.")
         frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame()
-        return Memory(frame.to_dict(), frame.height)
+        return Memory(
+            frame.to_dict(), frame.height, places=np.concatenate(places) if places else None
+        )
 
     def fold(
         self, summarise: Callable[[Batch], T | None], merge: Callable[[T, T], T], size: int
@@ -115,6 +134,11 @@ class Memory(Source):
     start: int = 0
     guard: Any = None  # keeps the columns from changing
     index: Any = None
+    places: Array | None = None
+
+    @property
+    def whole(self) -> Batch:
+        return Batch(self.columns, self.start, self.height, self.places)
 
     @property
     def names(self) -> Sequence[str]:
@@ -123,13 +147,13 @@ class Memory(Source):
     def renamed(self, columns: Mapping[str, str]) -> "Memory":
         chosen = {new: self.columns[own] for new, own in columns.items()}
         height = self.height or common_height(chosen)
-        return Memory(chosen, height, self.start, self.guard, self.index)
+        return Memory(chosen, height, self.start, self.guard, self.index, self.places)
 
     def head(self) -> Mapping[str, Column]:
         return self.columns
 
     def batches(self, size: int) -> Iterator[Batch]:
-        return Batch(self.columns, self.start, self.height).split(size)
+        return self.whole.split(size)
 
     def beside(self, extra: Mapping[str, Any]) -> "Memory":
         columns, index = dict(self.columns), self.index
@@ -139,8 +163,15 @@ class Memory(Source):
         return replace(self, columns=columns, height=common_height(columns), index=index)
 
     def converted(self, conversions: Conversions) -> "Memory":
-        whole = Batch(self.columns, self.start, self.height)
-        return replace(self, columns=whole.converted(conversions).columns) if conversions else self
+        return (
+            replace(self, columns=self.whole.converted(conversions).columns)
+            if conversions
+            else self
+        )
+
+    def filtered(self, keep: Array) -> "Memory":
+        kept = self.whole.filtered(keep)
+        return Memory(kept.columns, kept.height, self.start, None, self.index, kept.places)
 
     def collected(self) -> "Memory":
         return self
@@ -213,7 +244,11 @@ class Converted(Source):
         return self.source.renamed(columns).converted(kept)
 
     def head(self) -> Mapping[str, Column]:
-        return Batch(self.source.head(), 0, 0).converted(self.conversions).columns
+        head = self.source.head()
+        new = {
+            n: convert(head[n], np.arange(len(head[n]))) for n, convert in self.conversions.items()
+        }
+        return {**head, **new}
 
     def batches(self, size: int) -> Iterator[Batch]:
         return (batch.converted(self.conversions) for batch in self.source.batches(size))
@@ -223,6 +258,49 @@ class Converted(Source):
     ) -> T | None:
         conversions = self.conversions  # workers are sent these, and not the source
         return self.source.fold(lambda batch: summarise(batch.converted(conversions)), merge, size)
+
+
+@dataclass(frozen=True)
+class Filtered(Source):
+    """The rows that `meets` keeps, of a source that is not in memory. Its columns in `tested`
+    serve only for that."""
+
+    source: Source
+    meets: Callable[[Batch], Array]
+    tested: tuple[str, ...]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [name for name in self.source.names if name not in self.tested]
+
+    def renamed(self, columns: Mapping[str, str]) -> Source:
+        tested = {name: name for name in self.tested}
+        return replace(self, source=self.source.renamed({**columns, **tested}))
+
+    def head(self) -> Mapping[str, Column]:
+        """Without values, as the first may be of rows that are not kept."""
+        head = self.source.head()
+        return {name: head[name][:0] for name in self.names}
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        kept = (_kept(batch, self.meets, self.tested) for batch in self.source.batches(size))
+        return (batch for batch in kept if batch.height)
+
+    def fold(
+        self, summarise: Callable[[Batch], T | None], merge: Callable[[T, T], T], size: int
+    ) -> T | None:
+        meets, tested = self.meets, self.tested
+
+        def visit(batch: Batch) -> T | None:
+            batch = _kept(batch, meets, tested)
+            return summarise(batch) if batch.height else None
+
+        return self.source.fold(visit, merge, size)
+
+
+def _kept(batch: Batch, meets: Callable[[Batch], Array], tested: Sequence[str]) -> Batch:
+    columns = {name: column for name, column in batch.columns.items() if name not in tested}
+    return replace(batch, columns=columns).filtered(meets(batch))
 
 
 def column_named(name: str) -> pl.Expr:

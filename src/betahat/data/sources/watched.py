@@ -24,8 +24,8 @@ def watched(source: Source) -> Source:
     """A stream or a cluster is checked in full, which costs little beside reading it. Rows in
     memory are checked on a sample: they change only where they share the user's NumPy array."""
     if isinstance(source, Memory):
-        fields = source.columns, source.height, source.start, source.guard, source.index
-        return _WatchedMemory(*fields, _sample_checksum(source))
+        fields: dict[str, Any] = vars(source) | {"checksum": _sample_checksum(source)}
+        return _WatchedMemory(**fields)
     return _WatchedStream(source)
 
 
@@ -104,8 +104,7 @@ def _checksums(batch: Batch) -> Array:
         rows += _bits(column)
         rows ^= rows >> np.uint64(29)  # else two changes of sign would cancel
     rows = scramble(rows)
-    places = np.arange(batch.start, batch.start + batch.height, dtype=np.uint64)
-    return np.array([rows.sum(), np.dot(rows, places)])
+    return np.array([rows.sum(), np.dot(rows, batch.rows.astype(np.uint64))])
 
 
 def _bits(column: Column) -> Array:

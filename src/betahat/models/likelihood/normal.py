@@ -30,17 +30,20 @@ def lm_mle(
     x: Any = None,
     y: Any = None,
     intercept: bool = True,
+    where: str | None = None,
 ) -> "NormalFit":
     """Fit a linear model with normal errors by maximum likelihood. The last term is `sigma`.
 
-    - `formula`, `data`, `x`, `y`, `intercept`: as for `lm`.
+    - `formula`, `data`, `x`, `y`, `intercept`, `where`: as for `lm`.
 
     Returns a `NormalFit`, which prints beside the fit of least squares.
 
     >>> round(bh.lm_mle("mpg ~ wt", cars).coef["sigma"], 4)
     2.9492
     """
-    return NormalLikelihood().fit(prepare(formula, data, x=x, y=y, intercept=intercept))
+    return NormalLikelihood().fit(
+        prepare(formula, data, x=x, y=y, intercept=intercept, where=where)
+    )
 
 
 @dataclass(frozen=True)

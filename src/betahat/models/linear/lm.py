@@ -34,6 +34,7 @@ def lm(
     vcov: Vcov | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    where: str | None = None,
 ) -> "LinearFit":
     """Fit a linear model by least squares.
 
@@ -45,6 +46,8 @@ def lm(
       test and interval of the fit.
     - `cluster`: a column's name (CR2 by default), or a list of two (CR1).
     - `lags`: for `"HAC"`; by default 4 (n / 100)^(2/9), rounded down.
+    - `where`: a condition on the rows, such as `'year >= 2020 & region != "west"'`. Rows that
+      do not meet it count as absent.
 
     Returns a `LinearFit`, which prints as R's summary does.
 
@@ -52,7 +55,16 @@ def lm(
     -5.3445
     """
     kind, clusters = choose(vcov, cluster, lags)
-    rows = prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights, clusters=clusters)
+    rows = prepare(
+        formula,
+        data,
+        x=x,
+        y=y,
+        intercept=intercept,
+        weights=weights,
+        clusters=clusters,
+        where=where,
+    )
     return LeastSquares(kind, lags if lags is None else int(lags)).fit(rows)
 
 

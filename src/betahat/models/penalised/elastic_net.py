@@ -38,6 +38,7 @@ def lasso(
     seed: int = 0,
     penalty_factor: Any = None,
     standardize: bool = True,
+    where: str | None = None,
     alpha: None = None,
 ) -> PenalisedFit:
     """Fit the lasso, which sets some coefficients to zero, and cross-validate it.
@@ -63,6 +64,7 @@ def ridge(
     seed: int = 0,
     penalty_factor: Any = None,
     standardize: bool = True,
+    where: str | None = None,
     alpha: None = None,
 ) -> PenalisedFit:
     """Fit ridge regression, which shrinks every coefficient, and cross-validate it.
@@ -99,6 +101,7 @@ def elastic_net(
     seed: int = 0,
     penalty_factor: Any = None,
     standardize: bool = True,
+    where: str | None = None,
 ) -> PenalisedFit:
     """Fit an elastic net along a path of lambdas, on glmnet's scale, and cross-validate it.
 
@@ -112,6 +115,7 @@ def elastic_net(
       one value a column. 0 leaves a term unpenalised. The intercept is never penalised.
     - `standardize`: penalise coefficients as if each column had unit variance. They are reported
       in the data's own units either way.
+    - `where`: a condition on the rows, as for `lm`.
 
     Returns a `PenalisedFit`.
 
@@ -136,9 +140,11 @@ def elastic_net(
         float(alpha), grid, validation, split, copy(penalty_factor), bool(standardize)
     )
     large_sparse = is_sparse(x) and x.shape[0] * x.shape[1] > SMALL_SPARSE
-    if large_sparse and formula is None and data is None and y is not None:
+    if large_sparse and formula is None and data is None and where is None and y is not None:
         return estimator.fit_training(*prepare_sparse(x, y, intercept, weights, split))
-    return estimator.fit(prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights))
+    return estimator.fit(
+        prepare(formula, data, x=x, y=y, intercept=intercept, weights=weights, where=where)
+    )
 
 
 @dataclass(frozen=True)
