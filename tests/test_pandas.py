@@ -114,6 +114,16 @@ def test_periods_as_a_factor(data):
         assert fit.predict({"p": quarter})["fit"][0] == approx(data.y[1::3].mean())
 
 
+@pytest.mark.parametrize("fitted", [np.float32, np.float64])
+@pytest.mark.parametrize("new", [np.float32, np.float64])
+def test_float32_levels(data, fitted, new):
+    data["dose"] = fitted([0.1, 0.2, 0.5] * 40)
+    fit = bh.lm("y ~ factor(dose)", data)
+    assert fit.terms[1:] == ["factor(dose)0.2", "factor(dose)0.5"]
+    assert fit.predict({"dose": new([0.1])})["fit"][0] == approx(data.y[::3].mean())
+    assert bh.lm("y ~ I(dose > 0.1)", data).coef["(Intercept)"] == approx(data.y[::3].mean())
+
+
 @pytest.mark.parametrize(
     "form",
     [

@@ -51,6 +51,7 @@ class Rows:
     excluded: Array | None = None  # places of rows to leave out, in order
     surveyed: Census | None = None
     only_chunk: Chunk | None = None  # kept where all the rows make one small chunk
+    where: str | None = None
     failing: int = 0  # rows of the input that do not meet `where`, and so are not in the source
     table: InputTable | None = None  # the user's, with all its columns and rows
 
@@ -264,7 +265,7 @@ def prepare(
     elif not intercept:
         raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
     table = InputTable(data, lambda names: _has_columns(formula, names))
-    parts = outline(formula, tuple(table.names))
+    parts = outline(formula, table.formula_names(formula))
     if needs_response and parts.response is None:
         raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")
 
@@ -289,7 +290,15 @@ def prepare(
     single = frozenset(name for name, column in head.items() if is_single_precision(column))
     inputs = origin.paths if origin else ()
     return Rows(
-        design, watched(source), tuple(notes), inputs, labels, single, failing=failing, table=table
+        design,
+        watched(source),
+        tuple(notes),
+        inputs,
+        labels,
+        single,
+        where=where,
+        failing=failing,
+        table=table,
     )
 
 

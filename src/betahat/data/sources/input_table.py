@@ -1,6 +1,7 @@
 """Any data that a user may give, as a source."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -43,6 +44,21 @@ class InputTable:
         self.origin: Origin | None = getattr(data, "__dict__", {}).get("betahat_origin")
         self.whole = _source_of(as_table(data, wanted))
         self.names = self.whole.names
+
+    def formula_names(self, formula: str) -> tuple[str, ...]:
+        """The columns that a formula sees. A stored pandas index is one only if it is named, so
+        that it is no part of `.`."""
+        index = getattr(self.origin, "index", ())
+        hidden = {
+            name
+            for name in index
+            if not re.search(rf"(?i)(?<![\w.]){re.escape(name)}(?![\w.])", formula)
+        }
+        return (
+            tuple(name for name in self.names if name not in hidden)
+            if hidden
+            else tuple(self.names)
+        )
 
     def notations(self, columns: Mapping[str, str]) -> dict[str, Notation]:
         """How these columns were written, if they came from a file."""
