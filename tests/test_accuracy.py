@@ -155,3 +155,30 @@ def test_a_single_precision_sum_is_aliased_in_its_interactions_too():
     a, b, y = rng.normal(size=(3, 100)).astype(np.float32)
     data = {"a": a, "b": b, "c": a + b, "y": y, "g": rng.choice(["u", "v"], 100)}
     assert np.isnan(bh.lm("y ~ g * (a + b + c)", data).coef["gv:c"])
+
+
+def test_leverage_keeps_its_digits_in_a_timestamps_interactions():
+    rng = np.random.default_rng(2)
+    x, y = rng.integers(-99, 99, (2, 30))
+    data = {"x": x, "y": y, "b": rng.choice(["u", "v"], 30), "t": rng.integers(1000, size=30)}
+    plain, moved = (
+        bh.lm("y ~ x * t * b", data | {"t": data["t"] + shift}).augment()["hat"]
+        for shift in (0, 1.7e9)
+    )
+    assert_allclose(moved, plain, atol=1e-8)
+
+
+def test_a_leverage_of_one_is_found_beside_nearly_collinear_columns():
+    for seed in range(100):
+        x, e, y = np.random.default_rng(seed).normal(size=(3, 30))
+        data = {"a": ["u"] * 15 + ["v"] * 14 + ["w"], "x": x, "x2": x + 1e-7 * e, "y": y}
+        errors = bh.lm("y ~ x + x2 + a", data, vcov="HC3").tidy()["std_error"]
+        assert errors.is_null().to_list() == [False] * 4 + [True]
+
+
+def test_a_repaired_two_way_covariance_gives_no_test_of_its_zeroed_direction():
+    rng, n = np.random.default_rng(0), 60
+    data = {"x": rng.normal(size=n), "t": 2000 + 5 * rng.normal(size=n)}
+    data |= {"g": rng.integers(4, size=n), "h": rng.integers(4, size=n), "y": rng.normal(size=n)}
+    fit = bh.lm("y ~ x + t", data, cluster=["g", "h"])
+    assert bh.hypothesis(fit, "x", "t", "(Intercept)").tidy()["statistic"][0] is None

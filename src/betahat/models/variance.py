@@ -173,11 +173,11 @@ def _is_singular(meat: Array, variance: float) -> bool:
 
 
 def _blind(rows: Rows, whitening: Whitening, name: str) -> Array:
-    center = whitening.root.center
-    marks = rows.fold(
-        lambda c: cluster_marks(_labels(c, name), c.block.centred(center), c.weights), add
-    )
-    return within_one_cluster(marks, whitening.widened(whitening.inverse))
+    def marks(chunk: Chunk) -> Array:
+        whitened = whitening.whitened(chunk.block.centred(whitening.root.center))
+        return cluster_marks(_labels(chunk, name), whitened, chunk.weights)
+
+    return within_one_cluster(rows.fold(marks, add), whitening.error)
 
 
 def _require_two(names: Sequence[str], counts: Sequence[int]) -> None:
@@ -191,4 +191,7 @@ def _without_negatives(meat: Array, whitening: Whitening) -> Array:
     contrasts = whitening.whitened_coefficients
     values, vectors = np.linalg.eigh(contrasts @ meat @ contrasts.T)
     lifts = np.linalg.solve(contrasts, vectors * np.sqrt(np.maximum(-values, 0)))
-    return meat + lifts @ lifts.T
+    # Rounding error must not stand in for the zeros, so their directions are projected out.
+    zeroed = np.linalg.qr(contrasts.T @ vectors[:, values < 0])[0]
+    rest = np.eye(len(meat)) - zeroed @ zeroed.T
+    return rest @ (meat + lifts @ lifts.T) @ rest

@@ -125,6 +125,7 @@ class Projection:
 
     block: Block
     matrix: Array
+    error: float = 0.0  # relative, in P
 
     @cached_property
     def rows(self) -> Array:

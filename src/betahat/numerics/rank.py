@@ -68,4 +68,4 @@ def triangulate(root: Root, columns: Array, rounding: Rounding) -> tuple[Array, 
             work[rows, j:] -= np.outer(mirror / abs(mirror[0]), mirror @ work[rows, j:])
         inverse[: rank + 1, rank] = mix / work[rank, j]
         rank += 1
-    return chosen, inverse[:rank, :rank], work
+    return chosen, invert(work[:rank, np.flatnonzero(chosen)]), work

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from betahat.numerics.block import Array, Block, cross
 from betahat.numerics.moments import Moments
@@ -89,8 +89,13 @@ def triangle(matrix: Array) -> Array:
 
 
 def invert(upper: Array) -> Array:
-    """The inverse of an upper triangle."""
-    return lapack.dtrtri(upper)[0] if len(upper) else upper
+    """The inverse of an upper triangle. Solving for it keeps `upper @ inverse` closest to the
+    identity, which whitening needs; LAPACK's own inverse is exact on the other side."""
+    return (
+        blas.dtrsm(1.0, upper, np.eye(len(upper), order="F"), overwrite_b=True)
+        if len(upper)
+        else upper
+    )
 
 
 def _clear_factor(gram: Array, squares: Array, tolerance: float) -> Array:
@@ -104,7 +109,7 @@ def _clear_factor(gram: Array, squares: Array, tolerance: float) -> Array:
         factor = _cholesky(scaled, least)
         unclear = np.flatnonzero(factor.diagonal() == 0)
         factor[unclear, unclear] = 1
-        inverse = invert(factor)
+        inverse = lapack.dtrtri(factor)[0]
         factor[unclear, unclear] = inverse[:, unclear] = 0
         # A pivot's relative error is about EPSILON times this sum.
         inexact = ~(np.einsum("ij,ij->j", inverse, inverse) * least <= 1)

@@ -14,7 +14,7 @@ _HC_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 def leverage(rows: Projection, weights: Array | None) -> Array:
     """The diagonal of the hat matrix, exactly 1 where only rounding keeps it from that."""
     hat = rows.squares() if weights is None else rows.squares() * weights
-    hat[hat > FULL_LEVERAGE] = 1
+    hat[hat > FULL_LEVERAGE - rows.error] = 1
     return hat
 
 
@@ -29,23 +29,23 @@ def hc_meat(kind: str, rows: Projection, scores: Array, hat: Array) -> Array:
     return rows.gram(np.where(hat < 1, scores**2 / (1 - hat) ** _HC_POWERS[kind], 0))
 
 
-def cluster_marks(labels: Array, block: Block, weights: Array | None) -> Array:
+def cluster_marks(labels: Array, rows: Projection, weights: Array | None) -> Array:
     """For `within_one_cluster`: each cluster gets two random numbers, and the rows' cross-products
     are weighted by each of those and by the sum of their squares. Summed over the chunks."""
     first, second = (scramble(labels, seed) / 2.0**64 for seed in (1, 2))
     marks = first, second, first**2 + second**2
-    return np.array([block.gram(mark if weights is None else mark * weights) for mark in marks])
+    return np.array([rows.gram(mark if weights is None else mark * weights) for mark in marks])
 
 
-def within_one_cluster(marks: Array, whitening: Array) -> Array:
+def within_one_cluster(marks: Array, error: float) -> Array:
     """The unit directions whose column is zero outside one cluster, like that cluster's indicator.
 
     Multiplying such a column by its rows' numbers only scales it. So it is an eigenvector of the
     first matrix, and the numbers have no variance over the rows that it fills.
     """
-    vectors = whitening @ (directions := np.linalg.eigh(whitening.T @ marks[0] @ whitening)[1])
+    vectors = np.linalg.eigh(marks[0])[1]
     first, second, squares = (np.einsum("ij,ij->j", m @ vectors, vectors) for m in marks)
-    return directions.T[squares - first**2 - second**2 < 1 - FULL_LEVERAGE]
+    return vectors.T[squares - first**2 - second**2 < 1e-8 + error]
 
 
 @dataclass(frozen=True)

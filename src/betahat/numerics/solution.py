@@ -36,7 +36,13 @@ class Whitening:
         return wide
 
     def whitened(self, centred: Block) -> Projection:
-        return Projection(centred, self.widened(self.inverse))
+        return Projection(centred, self.widened(self.inverse), self.error)
+
+    @cached_property
+    def error(self) -> float:
+        """A bound on the rounding error of a whitened column, whose length is 1."""
+        lengths = np.hypot(self.root.spread, self.root.matrix[0])[self.kept]
+        return 10 * EPSILON * float((lengths @ abs(self.inverse)).max(initial=0))
 
     @cached_property
     def whitened_coefficients(self) -> Array:
