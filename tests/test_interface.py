@@ -76,12 +76,7 @@ def test_what_is_no_fit_is_refused(name):
         FUNCTIONS[name](3)
 
 
-UNDOCUMENTED = {"read"}
-
-
-@pytest.mark.parametrize(
-    "name", sorted({name for name in bh.__all__ if name.islower()} - UNDOCUMENTED)
-)
+@pytest.mark.parametrize("name", sorted(name for name in bh.__all__ if name.islower()))
 def test_a_public_function_documents_its_parameters_and_has_a_working_example(
     name, cars, tmp_path, monkeypatch
 ):

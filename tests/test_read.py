@@ -1,9 +1,14 @@
 import gzip
 import io
 import json
+import re
+import subprocess
+import sys
+import zipfile
 from datetime import date, datetime
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
@@ -13,8 +18,8 @@ from polars.testing import assert_frame_equal
 
 from betahat.data.reading import delimited, parquet
 from betahat.data.reading import read as reading
-from betahat.data.reading.read import read, scan, unreadable
-from betahat.errors import BetahatError
+from betahat.data.reading.read import read, scan, sheet_names, unreadable
+from betahat.errors import Ambiguous, BetahatError
 
 CLEAN = "g,x,y\na,1,2.5\nb,2,-4\na,3,7.25\nc,5,8\nb,8,1\n"
 TABLE = {"g": list("abacb"), "x": [1, 2, 3, 5, 8], "y": [2.5, -4, 7.25, 8, 1]}
@@ -63,7 +68,7 @@ AS_SAVED = {
     "trailing separator in rows": (each_line(lambda i, line: line + "," * bool(i)), ""),
     "trailing separator in header": (CLEAN.replace("\n", ",\n", 1), ""),
     "empty columns": (each_line(lambda i, line: "," + line.replace(",", ",,", 1)), ""),
-    "blank lines": ("\n" + CLEAN.replace("\nc", "\n\n  \n,,\nc") + "\n,,\n", "3 empty rows"),
+    "blank lines": ("\n" + CLEAN.replace("\nc", "\n\n  \n,,\nc") + "\n,,\n", ""),
     "title": ("Sales, by region\n\n" + CLEAN, "'Sales, by region'"),
     "wide title": ("one, two, three, four, five\n" + CLEAN, "above"),
     "title over spaces": ("The sales of last year\n" + CLEAN.replace(",", " "), "above"),
@@ -72,15 +77,18 @@ AS_SAVED = {
     "group row": ("Who,What,\n" + CLEAN, "above"),
     "units": (CLEAN.replace("\n", "\n,cm,kg\n", 1), "units"),
     "total": (CLEAN + "Total,19,14.75\n", "'Total, 19, 14.75'"),
-    "unlabelled total": (CLEAN + ",19,14.75\n", "below"),
-    "unlabelled mean": (CLEAN + ",3.8,2.95\n", "below"),
-    **{label: (CLEAN + f"{label},19,14.75\n", "below") for label in ("All shops", "World", "Σ")},
-    "mean by another name": (CLEAN + "Average score,3.8,2.95\n", "below"),
-    "deviation": (CLEAN + "Std Dev,2.77,4.9\n", "below"),
-    "summary block": (CLEAN + "\nMoyenne,3.8,2.95\nKurtosis,0.9,1.05\n", "2 lines below"),
+    "unlabelled total": (CLEAN + ",19,14.75\n", "statistics"),
+    "unlabelled mean": (CLEAN + ",3.8,2.95\n", "statistics"),
+    **{
+        label: (CLEAN + f"{label},19,14.75\n", "statistics")
+        for label in ("All shops", "World", "Σ")
+    },
+    "mean by another name": (CLEAN + "Average score,3.8,2.95\n", "statistics"),
+    "deviation": (CLEAN + "Std Dev,2.77,4.9\n", "statistics"),
+    "summary block": (CLEAN + "\nMoyenne,3.8,2.95\nKurtosis,0.9,1.05\n", "2 rows of totals"),
     "group totals": (
         CLEAN.replace("\nc", "\na Total,6,5.75\nc") + "b Total,13,9\nGrand Total,19,14.75\n",
-        "2 rows of totals",
+        "3 rows of totals",
     ),
     "plain group totals": (CLEAN.replace("\nc", "\nTotal,6,5.75\nc") + "Total,13,9\n", "2 rows"),
     "full-width note": (CLEAN + "Source: ONS, 3, 2021\n", "below"),
@@ -93,9 +101,9 @@ AS_SAVED = {
     ),
     "total on top": (CLEAN.replace("\n", "\nTotal,19,14.75\n", 1), "1 row of totals"),
     "subtotals": (CLEAN.replace("\nc", "\nSubtotal,6,5.75\nc") + "Subtotal,13,9\n", "2 rows of"),
-    "line of spaces": (CLEAN.replace("\nc", "\n  \nc"), "1 empty row"),
-    "summaries": (CLEAN + "\nMean,3.8,2.95\nSD,2.77,4.9\n", "2 lines below"),
-    "total and note": (CLEAN + "Grand total,19,\n\nSource: a survey, 2024\n", "2 lines below"),
+    "line of spaces": (CLEAN.replace("\nc", "\n  \nc"), ""),
+    "summaries": (CLEAN + "\nMean,3.8,2.95\nSD,2.77,4.9\n", "2 rows of totals"),
+    "total and note": (CLEAN + "Grand total,19,\n\nSource: a survey, 2024\n", "1 line"),
     "long note": (CLEAN + "Note: one, two, three, four\n", "below"),
     "padded note": (CLEAN + "* provisional,,\n", "below"),
     "write.csv": (each_line(lambda i, line: f'"{i or ""}",{line}'), "row names"),
@@ -133,7 +141,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(saved, content, note):
         ("x^2,y\n1,2\n", {}, {"x^2": [1], "y": [2]}),
         ('"a\n(kg)",^b$\n1, c\n', {}, {"a (kg)": [1], "^b$_": ["c"]}),
         ("g,y\n,kg\na,1\nb,2\n", {}, {"g": ["a", "b"], "y": [1, 2]}),
-        ("g,y\nc,kg\na,1\nb,2\n", {}, {"g": ["c", "a", "b"], "y": ["kg", "1", "2"]}),
+        ("g,y\nc,kg\na,1\nb,2\n", {}, {"g": ["a", "b"], "y": [1, 2]}),
+        ("g,y\nc,ill\na,1\nb,2\n", {}, {"g": ["c", "a", "b"], "y": ["ill", "1", "2"]}),
         ("#,y\n1,2\n2,5\n", {}, {"#": [1, 2], "y": [2, 5]}),
         ("x,y\n1,2\nNA,NA\n3,4\n", {}, {"x": [1, None, 3], "y": [2, None, 4]}),
         ("x,y\nNA,?\n3,4\n", {}, {"x": [None, 3], "y": [None, 4]}),
@@ -212,7 +221,7 @@ def test_a_first_row_without_answers_is_data(saved):
 
 
 def test_durations_are_days(tmp_path):
-    days = [0.25, 1.5, 70.125]
+    days = [400.25, 1.5, 7000.125, -2.5]
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         book.add_worksheet().write_column(0, 0, ["x", *days], book.add_format({"num_format": 46}))
     assert columns(read(tmp_path / "t.xlsx")) == {"x": days}
@@ -364,6 +373,9 @@ def long_file(late="", end=""):
         ("2.5,c,$1,2024-02-01,7\n", ""),
         ("?, a ,-,NA,#N/A\n", "\n\n"),
         ("\n,,,,\n", "2697,Total,,,404550\nSource: made up\n"),
+        ("", "2694,,,,404550\n"),
+        ("1795,Suma,,,179700\n", "2.99,Average,,,449.5\n"),
+        ("", "\nAnnual\nx,g,cost,day,y\n1,a,$2,2024-01-01,3\n"),
         ('1,"two\nlines, quoted","$1,234",2024-02-01 06:00,\n' * 100, ""),
     ],
 )
@@ -382,8 +394,6 @@ def test_a_streamed_file_gives_the_whole_file_s_table(saved, streamed, late, end
         ("oops,a,$1,2024-02-01,7\n", "", r"^'x' holds numbers.*'oops' in row 600 "),
         ("1,5,a,$1,2024-02-01,7\n", "", "^Line 604 .* 6 fields"),
         ("1,a,$1,7\n", "", "^Line 604 .* 4 fields"),
-        ("", "2697,,,,404550\n", "looks like a total"),
-        ("", "9,Average,,,150\n", "looks like a total"),
     ],
 )
 def test_a_streamed_file_fails_clearly(saved, streamed, late, end, message):
@@ -430,7 +440,8 @@ def test_a_clean_table_comes_back_unchanged(saved, rows, separator):
 def test_real_files_give_the_coefficients_of_their_cleaned_copies(shared):
     import betahat as bh
 
-    for case in json.loads((shared / "files" / "expected.json").read_text(encoding="utf-8")):
+    lists = (shared / "files" / f"{name}.json" for name in ("expected", "refused"))
+    for case in (case for path in lists for case in json.loads(path.read_text("utf-8"))):
         fit = bh.lm(case["formula"], read(shared / "files" / case["file"], **case["read_options"]))
         assert fit.glance()["nobs"][0] == case["nobs"]
         assert list(fit.coef) == list(case["coef"])
@@ -446,3 +457,72 @@ def test_the_origin_keeps_the_options_given(saved):
 def test_the_sheet_is_the_one_with_the_wanted_columns(tmp_path):
     path = workbook(tmp_path / "t.xlsx", Output={"A1": OUTPUT}, Data={"A1": ROWS})
     assert columns(scan(path, wanted=lambda names: "y" in names)) == TABLE
+    assert sheet_names(path) == ["Output", "Data"]
+    path = workbook(tmp_path / "t.xlsx", A={"A1": ROWS}, B={"A1": ROWS[:-1]})
+    with pytest.raises(Ambiguous, match="--sheet") as caught:
+        scan(path, wanted=lambda names: "y" in names)
+    assert caught.value.choices == ("A", "B")
+
+
+def edited(path, pattern, replacement):
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    with zipfile.ZipFile(path, "w") as book:
+        for name, xml in parts.items():
+            book.writestr(name, re.sub(pattern, replacement, xml))
+    return path
+
+
+@pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA"])
+def test_newer_errors_are_missing(tmp_path, error):
+    cell = b'<c r="B3" t="e"><f>A1#</f><v>%b</v></c>' % error
+    path = edited(workbook(tmp_path / "t.xlsx", Data={"A1": ROWS}), b'<c r="B3".*?</c>', cell)
+    assert read(path)["x"].to_list() == [1, None, 3, 5, 8]
+
+
+def test_formulas_without_saved_values_are_named(tmp_path):
+    rows = [["x", "y", "z"], *([k, k * k, f"=A{k + 1}*2"] for k in range(1, 9))]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "none.xlsx")
+    for path in tmp_path / "none.xlsx", workbook(tmp_path / "zero.xlsx", Data={"A1": rows}):
+        with pytest.raises(
+            BetahatError, match="'z' has formulas with no saved values, as in row 2"
+        ):
+            read(path)
+        assert scan(path, wanted=lambda names: "y" in names).row(1) == (2, 4, None)
+    path = workbook(tmp_path / "t.xlsx", Data={"A1": [*ROWS, ["Total", "=SUM(B2:B6)", "=1"]]})
+    assert columns(read(path).drop_nulls()) == TABLE
+
+
+def test_a_password_is_named(saved):
+    locked = (
+        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600) + "EncryptedPackage".encode("utf-16-le")
+    )
+    with pytest.raises(BetahatError, match="password"):
+        read(saved(locked, "t.xlsx"))
+
+
+@pytest.mark.parametrize("corner", ["A1048576", "AE1048576", "XFD1048576"])
+def test_a_stray_cell_far_down_a_sheet_is_skipped(tmp_path, corner):
+    table = read(workbook(tmp_path / "t.xlsx", Data={"A1": ROWS, corner: [["oops"]]}))
+    assert columns(table) == TABLE
+    assert corner in notes(table)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on memory")
+def test_input_past_a_limit_is_refused(saved, tmp_path):
+    packed = gzip.compress(b"y,x\n") + gzip.compress(b"1,2\n3,5\n4,4\n7,6\n" * 2**20) * 50
+    scattered = {"A1": ROWS, "XFD1048000": [[k] for k in range(30)]}
+    paths = [saved(packed, "a.gz"), saved(gzip.compress(b"1" * 2**23), "b.gz")]
+    paths += [saved("," * 10**6 + "x"), workbook(tmp_path / "t.xlsx", Data=scattered)]
+    code = """if 1:
+        import resource, sys, betahat as bh
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+        for path in sys.argv[1:]:
+            try: bh.read(path)
+            except bh.BetahatError as error: print(error)"""
+    done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
+    causes = ["GB of memory", "limit of 4 MB", "100,000 columns", "as far as XFD1048029"]
+    assert [c in line for c, line in zip(causes, done.stdout.splitlines())] == [True] * 4

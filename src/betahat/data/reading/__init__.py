@@ -1,4 +1,4 @@
 """Files to tables. `read` hands each of the `paths` to `delimited` (with `records`; `streamed` if
-huge), `sheets` or `labelled`. In text and sheets, `layout` finds the header, `body` drops
-`totals` and closing notes, and `cells` types each column, with the help of `numerals` and `dates`.
+huge), `sheets` (with `xlsx`), `parquet` or `labelled`. In text and sheets, `layout` finds the body
+and its header, `body` finds its end and drops `totals`, and `cells` types each column.
 """

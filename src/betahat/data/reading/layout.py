@@ -1,96 +1,310 @@
-"""Where the table lies among a file's first rows: its header, its columns and its first row."""
+"""Where the table lies among a file's first rows.
+
+The body comes first: a long run of rows with values, whose columns each keep one kind. The header
+is the row above it that best names those columns, and what lies between the two is units.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice, pairwise
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 from statistics import median_high, mode
 
-from betahat.data.reading.cells import NO_VALUE, is_value
+from betahat.data.reading.cells import NO_VALUE
 from betahat.data.reading.dates import DATE
-from betahat.errors import count
+from betahat.data.reading.numerals import NUMBER
+from betahat.data.reading.options import Options
+from betahat.errors import Ambiguous, count
 
-Rows = list[list[str]]  # trimmed cells; an empty one is ""
+Grid = list[list[str]]  # rows of trimmed cells; an empty one is ""
 HEAD_ROWS = 200  # how many rows a layout is judged from
+EMPTY, MARK, WORD, NUMERAL, DAY = " ?wnd"  # the kinds of cell; a row's kinds are a string
+VALUES = NUMERAL + DAY
+RULE = re.compile(r"[+|: ]*[-=_]{3}[-=_+|: ]*")
 _UNIT = re.compile(
-    r"[(\[].*|.*[%°$€£/²³].*|in .*|.{30,}|(?i:[kcmµμnd]?(?:m|g|l|s|mol|pa|w|wh|j|v|hz)[23]?|h|k"
-    r"|(?:sec|min|hr|hour|day|week|month|yr|year|lb|unit|deg|dollar|euro|point)s|sec|min|hr|yr|lb"
+    r"[(\[{].*|.*[%°$€£/²³^].*|in .*|([YMDH])\1+|\d+[a-z]|(?i:[kcmµμnd]?(?:m|g|l|s|mol|pa|wh?|j|v)"
+    r"[23]?|[hk]|[km]?hz|(?:sec|min|hr|yr|lb)s?|(?:hour|day|week|month|year|unit|dollar|point)s"
     r"|(?:kilo|centi|milli)?(?:gram|met(?:er|re)|lit(?:er|re)|second)s?|minutes|degrees|percent"
-    r"|ft|in|oz|mph|mmhg|ppm|ppb|bar|psi|rpm|bpm|kcal|usd|eur|gbp|deg ?[cf]?|numeric|float|int)"
+    r"|ft|in|oz|mph|mmhg|pp[mb]|bar|psi|[rb]pm|kcal|usd|euros|eur|gbp|deg ?[cfst]?|numeric"
+    r"|float|int|unknown|refused|pending|absent|n\.?d\.?|not? .*)"
 )
-_NO_ANSWER = re.compile(r"(?i)unknown|refused|pending|absent|n\.?d\.?$|not? ")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """A table's place in a grid of cells."""
 
     header: int | None  # the row of names
     start: int  # the first row of data
-    names: dict[int, str]  # the columns kept, by position
-    numeric: list[str]  # those that begin with numbers or dates
-    has_row_names: bool
-    notes: list[str]
-    column_notes: dict[str, str]
+    length: int  # the cells in a usual row of data
+    names: dict[int, str] = field(default_factory=dict)  # the columns kept, by position
+    kinds: dict[str, str] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)  # those columns' cells in the header
+    has_row_names: bool = False  # in the first column, which is left out in the end
+    notes: list[str] = field(default_factory=list)
+    column_notes: dict[str, str] = field(default_factory=dict)
+    doubt: Ambiguous | None = None  # to be raised if the table is read
+
+    def holding(self, kinds: str) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
 
 
-def find_layout(rows: Rows, exact: bool = False) -> Layout:
-    """The layout of rows that are not all empty. With `exact`, the first row has the names."""
-    width = max(map(len, rows))
-    grid = [row + [""] * (width - len(row)) for row in rows]
-    columns = list(range(width)) if exact else _table_columns(grid)
-    chosen = set(columns)
-    inside = [[cell if j in chosen else "" for j, cell in enumerate(row)] for row in grid]
-    enough = 25 if width < 100 else 5  # cells to judge a column by
-    uncommented = [row for row in inside if not row[0].startswith("# ")] or inside
-    numeric = [j for j, cells in enumerate(zip(*uncommented)) if mostly_values(cells, enough)]
-
-    top = 0 if exact else _header_row(inside, numeric, [len(row) for row in rows])
-    header: int | None = top
-    given, start, notes = inside[top], top + 1, []
-    if above := [row for row in inside[:top] if any(row)]:
-        notes.append(f"Skipped {count(len(above), 'line')} above the table: {quoted(above)}.")
-    if not exact and _is_headerless(inside[top:], numeric):
-        header, start = None, top
-        given = [f"V{j + 1}" if any(cells) else "" for j, cells in enumerate(zip(*inside[top:]))]
-        notes.append("The table has no header, so its columns are named V1, V2 and so on.")
-    elif not exact and start < len(grid) and _is_units(inside[start], numeric):
-        notes.append(f"Skipped a row of units below the header: {quoted([inside[start]])}.")
-        start += 1
-
-    body = [row for row in inside[start:] if any(cell and name for cell, name in zip(row, given))]
-    # A column with no name and few cells is a remark in the margin.
-    used = [j for j in columns if given[j] or 2 * sum(bool(row[j]) for row in body) > len(body)]
-    unused = sorted(set(range(width)) - set(used))
-    beside = [[row[j] for j in unused] for row in grid[top:]]
-    if any(map(any, beside)):
-        notes.append(f"Skipped cells beside the table: {quoted(beside)}.")
-    has_row_names = len(used) > 1 and not given[used[0]] and _are_row_names(body, used[0])
-    if has_row_names:
-        notes.append("Skipped the first column, which has no name, as row names.")
-        used = used[1:]
-    elif used and not given[used[0]]:
-        notes.append(f"The first column has no name, so it is named V{used[0] + 1}.")
-    names, column_notes = _distinct({j: _name(given[j]) or f"V{j + 1}" for j in used})
-    valued = [names[j] for j in numeric if j in names]
-    return Layout(header, start, names, valued, has_row_names, notes, column_notes)
+def find_layout(rows: Grid, lines: list[int], options: Options) -> Layout:
+    """The layout of rows that are not all empty. With `cells` or `header`, the first has names."""
+    head = _Head(rows, lines, options)
+    if options.cells or options.header is not None:
+        return head.layout(None if options.header == 0 else head.used[0])
+    return head.guess()
 
 
-def quoted(rows: Rows) -> str:
+def quoted(rows: Grid) -> str:
     """The start of some skipped cells, for a note."""
     text = " / ".join(", ".join(filter(None, row)) for row in rows if any(row))
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def is_word(cell: str) -> bool:
-    """Whether a cell is text that does not belong among numbers."""
-    return bool(cell) and cell.lower() not in NO_VALUE and not is_value(cell)
+def cell_kind(cell: str, marks: tuple[str, ...] = ()) -> str:
+    if cell.removeprefix("-").replace(".", "", 1).isdecimal():
+        return NUMERAL
+    if not cell or cell in marks or cell.lower() in NO_VALUE:
+        return MARK if cell else EMPTY
+    return DAY if DATE.match(cell) else NUMERAL if NUMBER.match(cell) else WORD
 
 
-def _table_columns(grid: Rows) -> list[int]:
+class _Head:
+    """The first rows of the main table's columns, and the body found among them."""
+
+    def __init__(self, rows: Grid, lines: list[int], options: Options) -> None:
+        self.lines, self.options, self.lengths = lines, options, list(map(len, rows))
+        width, marks = max(self.lengths), options.missing or ()
+        self.blanks = {i for i, row in enumerate(rows) if not any(row)}
+        rows = [[] if RULE.fullmatch("".join(row)) else row for row in rows]
+        self.grid = [row + [""] * (width - len(row)) for row in rows]
+        inside = set(range(width) if options.cells else _table_columns(self.grid))
+        self.cells = [[c if j in inside else "" for j, c in enumerate(row)] for row in self.grid]
+        self.kinds = ["".join([cell_kind(cell, marks) for cell in row]) for row in self.cells]
+        self.filled = [width - kinds.count(EMPTY) for kinds in self.kinds]
+        self.used = [i for i, size in enumerate(self.filled) if size] or [0]
+        comments = {i for i in self.used if re.match(r"#+(\s|$)", self.grid[i][0])}
+        self.comments = comments if len(comments) < len(self.used) else set()
+        self.run, self.floor = self._find_body()
+        self.pattern = "".join(
+            max(VALUES + WORD, key=kinds.count) if kinds.strip(EMPTY + MARK) else EMPTY
+            for kinds in map("".join, zip(*(self.kinds[i] for i in self.run)))
+        )
+        self.valued = [j for j, kind in enumerate(self.pattern) if kind in VALUES]
+        self.length = mode(self.lengths[i] for i in reversed(self.run))
+        usual = median_high(self.filled[i] for i in self.run)
+        full = (i for i in self.run if self.filled[i] >= usual and not self._breaks(i))
+        self.first = next(full, self.run[0])
+
+    def _find_body(self) -> tuple[list[int], int]:
+        """The first large run of rows with values, and the end of any table above it."""
+        runs: list[list[int]] = []
+        rows, width = [i for i in self.used if i not in self.comments], 0
+        for i in rows:
+            if places := [j for j, kind in enumerate(self.kinds[i]) if kind in VALUES]:
+                between = range(runs[-1][-1] + 1 if runs else i, i)
+                # Names open another table, unless they are only a faulty row in this one.
+                gap = not all(self.filled[b] for b in between)
+                apart = (b for b in between if gap or self.filled[b] > width)
+                if not runs or any(2 * len(self._words(b, places)) > len(places) for b in apart):
+                    runs, width = [*runs, []], 0
+                runs[-1].append(i)
+                width = max(width, self.filled[i])
+        wide = sum(self.filled[i] >= max(width - 1, 2) for i in rows)
+        if not runs or wide > 3 * sum(map(len, runs)) + 6:
+            return rows[1:] or rows, 0  # a table of text
+        # A few rows, or a list of details with one value each, give way to a far larger table.
+        sizes = [sum(self.filled[i] for i in run) for run in runs]
+        tables = [sum(self.kinds[i].count(NUMERAL) > 1 for i in run) > 4 for run in runs]
+        least = min(6, max(sizes)) if self.options.cells or self.options.header else max(sizes) / 3
+        k = next(k for k, size in enumerate(sizes) if tables[k] or size >= least)
+        return runs[k], max((run[-1] + 1 for run in runs[:k] if len(run) > 2), default=0)
+
+    def _words(self, i: int, columns: list[int]) -> set[str]:
+        return {self.cells[i][j] for j in columns if self.kinds[i][j] == WORD}
+
+    def _breaks(self, i: int) -> bool:
+        """Whether half or more of a row's cells in the columns of values are of another kind."""
+        row = self.kinds[i]
+        same = [row[j] == self.pattern[j] for j in self.valued if row[j] not in EMPTY + MARK]
+        return len(same) >= max(1, 2 * sum(same))
+
+    def guess(self) -> Layout:
+        """The layout under the best row of words, or else of numbers, or else with no header."""
+        end = self.first if self.valued else self.used[:6][-1] + 1
+        above = [i for i in self.used if self.floor <= i < end]
+        best = self._best_header([i for i in above if self._breaks(i) or not self.valued])
+        named = [] if best is None else [j for j in self.valued if self.cells[best][j]]
+        if best is not None and (2 * len(named) > len(self.valued) or not self.valued):
+            return self.layout(self.cells.index(self.cells[best]))  # an earlier table may share it
+        full = [i for i in above[-3:] if self.filled[i] + 1 >= self.filled[self.first]]
+        row = next((i for i in full if self._numbers_name(i) is not False), self.first)
+        is_mixed = any(
+            self.kinds[row][j] not in EMPTY + MARK + self.pattern[j] for j in self.valued
+        )
+        verdict = (is_mixed and best is None) or self._numbers_name(row)
+        layout = self.layout(best if verdict is False else row)
+        if verdict is None:
+            layout.doubt = self._doubt(row, best)
+        return layout
+
+    def _best_header(self, rows: list[int]) -> int | None:
+        """The row that gives most columns a name of their own. Of equals, the later."""
+        body = [j for j, kind in enumerate(self.pattern) if kind != EMPTY]
+        data = [self.cells[i] for i in self.run[:30] if self.valued and not self._breaks(i)]
+        labels = {row[j] for row in data for j in body if self.pattern[j] == WORD}
+        body, merits = body[1:] or body, dict[int, tuple[int, ...]]()  # titles lie in the first
+        for i in rows:
+            row, is_comment = self._uncommented(i), i in self.comments
+            names = {row[j] for j in body if cell_kind(row[j]) in WORD + DAY} - labels
+            extra = self.lengths[i] - self.length - (self.cells[i][0] == "#" != row[0])
+            is_far = (2 * len(names) <= len(body) or is_comment) and i not in rows[-3:]
+            is_units = merits and self._describes(i, max(merits))
+            if any(row[j] for j in body) and not (is_far or is_units or (is_comment and extra)):
+                fits = not any(row[self.length + 1 :])
+                place = i if len(self.valued) > 1 or i - 1 in self.blanks else -i
+                merits[i] = fits, len(names), not is_comment, -abs(extra), place
+        return max(merits, key=merits.__getitem__, default=None)
+
+    def _uncommented(self, i: int) -> list[str]:
+        """A row without the mark that numpy.savetxt and many instruments put before a header."""
+        first, *rest = self.cells[i]
+        if first == "#" and self.lengths[i] > self.length:
+            return [*rest, ""]
+        is_marked = i - 1 in self.comments or re.fullmatch(r"# [a-z]\S*", first)
+        return [(first.lstrip("# ") or first) if is_marked else first, *rest]
+
+    def _describes(self, i: int, header: int) -> bool:
+        """Whether a row holds units or questions that go with the names just above it."""
+        cells = [self.cells[i][j] for j in self.valued if self.kinds[i][j] == WORD]
+        units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells) > 0
+        prose = any(len(cell) >= 30 or cell.endswith("?") for cell in self.cells[i])
+        is_named = self.kinds[header].count(WORD) >= self.kinds[i].count(WORD)
+        is_near = self.lengths[header] <= self.lengths[i] + 1 and i - 1 not in self.blanks
+        is_alike = header not in self.comments or i in self.comments
+        return (units or prose) and is_named and is_near and is_alike
+
+    def _stands_out(self, i: int, j: int) -> bool:
+        """Whether a whole number is unlike the cells below it."""
+        below = [self.cells[b][j] for b in self.run if b > i and self.kinds[b][j] == NUMERAL]
+        wholes = [int(cell) for cell in below if re.fullmatch("-?[0-9]{1,18}", cell)]
+        if 2 * len(wholes) < len(below) or not below:
+            return True
+        low, high = min(wholes), max(wholes)
+        margin = high - low if sorted(wholes) in (wholes, wholes[::-1]) else 1
+        return not low - margin <= int(self.cells[i][j]) <= high + margin
+
+    def _numbers_name(self, i: int) -> bool | None:
+        """Whether a row's numbers name their columns, as years or 0, 1, 2 do. None if unsure."""
+        places = [j for j, kind in enumerate(self.kinds[i]) if kind == NUMERAL]
+        if not places or not all(re.fullmatch("[0-9]{1,6}", self.cells[i][j]) for j in places):
+            return False
+        numbers = [int(self.cells[i][j]) for j in places]
+        steps = {b - a for a, b in pairwise(numbers)}
+        if all(1800 <= number <= 2200 for number in numbers):
+            is_plain = self.filled[i] > 2 and 0 not in steps and len(steps) > 0
+        elif numbers == list(range(self.filled[i])):
+            is_plain = not self.cells[i][0]
+        elif len(numbers) > 3 and min(steps) > 0:
+            is_plain = len(numbers) > 5 and len(steps) == 1
+        else:
+            return False
+        return is_plain or all(self._stands_out(i, j) for j in places) or None
+
+    def _is_subheading(self, i: int) -> bool | None:
+        """Whether a row below the header holds units, years or column numbers. None if unsure."""
+        places = [j for j in self.valued if self.kinds[i][j] not in EMPTY + MARK]
+        cells = [self.cells[i][j] for j in places]
+        unlabelled = WORD in self.pattern and not self.cells[i][self.pattern.index(WORD)]
+        if self._breaks(i):
+            words = [cell for cell in cells if re.search(r"[^\W\d]|^\W+$", cell)]  # not <5
+            is_plain = len(words) > 1 or unlabelled or self.filled[i] == 1 < len(self.pattern)
+            return 2 * len(words) > len(cells) and (is_plain or bool(_UNIT.fullmatch(words[0])))
+        if self.options.cells:
+            return False
+        if len(cells) < 2 or not all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells):
+            return len(cells) > 1 and cells == [f"({k + 1})" for k in range(len(cells))]
+        if len(self.run) < 6 or not all(self._stands_out(i, j) for j in places):
+            return False
+        return unlabelled or len(set(cells)) == 1 or (False if self.options.header else None)
+
+    def _doubt(self, row: int, other: int | None) -> Ambiguous:
+        line, otherwise = self.lines[row], 0 if other is None else self.lines[other]
+        message = (
+            f"Row {line}, {quoted([self.cells[row]])}, may be names or data. Set the header option "
+            f"(--header) to {line} if it names the columns, and otherwise to {otherwise}."
+        )
+        return Ambiguous(message, "header", (line, otherwise))
+
+    def layout(self, header: int | None) -> Layout:
+        if header is None:
+            top = self.used[0] if self.options.cells or not self.valued else self.first
+            while top - 1 in self.run and not self._breaks(top - 1):
+                top -= 1
+            layout = Layout(None, top, self.length)
+            given = [f"V{j + 1}" if any(c) else "" for j, c in enumerate(zip(*self.cells[top:]))]
+            layout.notes.append("The table has no header, so its columns are V1, V2 and so on.")
+        else:
+            top, given = header, self._uncommented(header)
+            layout = Layout(header, header + 1, self.length)
+            self._skip_subheadings(layout, given)
+        if above := [row for row in self.cells[:top] if any(row)]:
+            skipped = f"Skipped {count(len(above), 'line')} above the table: {quoted(above)}."
+            layout.notes.insert(0, skipped)
+        self._name_columns(layout, given, top)
+        return layout
+
+    def _skip_subheadings(self, layout: Layout, given: list[str]) -> None:
+        """Move the start past units and the like, which may complete the names `given`."""
+        below = [i for i in self.used if layout.start <= i <= self.first]
+        for i in below:
+            if (verdict := i in self.comments or self._is_subheading(i)) is None:
+                layout.doubt = self._doubt(i, layout.header)
+            if verdict:
+                layout.start = i + 1
+            elif NUMERAL in self.kinds[i] or DAY in self.kinds[i]:
+                break
+        if skipped := [self.cells[i] for i in below if i < layout.start]:
+            layout.notes.append(f"Skipped units or labels below the header: {quoted(skipped)}.")
+            if not self._describes(below[0], layout.header or 0):
+                for j in [j for j in self.valued if given[j] and given.count(given[j]) > 1]:
+                    given[j] = f"{given[j]} {skipped[0][j]}".strip()
+            if not any(skipped[-1][1:]) and (skipped[1:] or not given[0]):
+                given[0] = skipped[-1][0]  # pandas writes the index's name on a row of its own
+        layout.start = next((i for i in self.used if i >= layout.start), layout.start)
+
+    def _name_columns(self, layout: Layout, given: list[str], top: int) -> None:
+        body = [self.cells[i] for i in self.run if i >= layout.start]
+        body = [row for row in body if any(cell and name for cell, name in zip(row, given))]
+        # A column with no name and few cells is a remark in the margin.
+        sizes = [sum(map(bool, cells)) for cells in zip(given, *body)]
+        used = [j for j, name in enumerate(given) if name or 2 * sizes[j] > len(body)]
+        unused = sorted(set(range(len(given))) - set(used))
+        beside = [[self.grid[i][j] for j in unused] for i in self.run if i >= top]
+        if any(map(any, beside)):
+            layout.notes.append(f"Skipped cells beside the table: {quoted(beside)}.")
+        if len(used) > 1 and not given[used[0]] and _are_row_names([r[used[0]] for r in body]):
+            layout.notes.append("Skipped the first column, which has no name, as row names.")
+            layout.has_row_names = True
+        elif used and not given[used[0]]:
+            layout.notes.append(f"The first column has no name, so it is named V{used[0] + 1}.")
+        names = {j: _usable(given[j]) or f"V{j + 1}" for j in used}
+        taken = set(names.values())
+        for j, name in names.items():
+            if (base := name) in layout.kinds:
+                name = next(n for k in range(1, len(given)) if (n := f"{base}.{k}") not in taken)
+                taken.add(name)
+                note = f"Several columns are named '{base}'. Later ones are '{base}.1' and so on."
+                layout.column_notes |= {base: note, name: note}
+            layout.names[j], layout.kinds[name] = name, self.pattern[j]
+            layout.written.append(name if layout.header is None else self.cells[top][j])
+
+
+def _table_columns(grid: Grid) -> list[int]:
     """The columns of the main table, where empty columns set it apart from other things."""
     runs = groupby(enumerate(zip(*grid)), key=lambda column: any(column[1]))
-    blocks = [[j for j, _ in run] for filled, run in runs if filled]
+    blocks = [[j for j, _ in run] for filled, run in runs if filled] or [[]]
     if len(blocks) == 1:
         return blocks[0]
     full = [[2 * sum(bool(row[j]) for j in block) > len(block) for row in grid] for block in blocks]
@@ -100,126 +314,22 @@ def _table_columns(grid: Rows) -> list[int]:
     # Blocks that start and end on the same rows are one table with spacer columns.
     spans = [[i for i, row in enumerate(grid) if any(row[j] for j in block)] for block in blocks]
     top = next((i for i, filled in enumerate(full[main]) if filled), 0)
-    return [
-        j
-        for k, block in enumerate(blocks)
-        if k == main or (top in spans[k] and k in tall and abs(spans[k][-1] - spans[main][-1]) < 3)
-        for j in block
-    ]
+    alike = {k for k in tall if top in spans[k] and abs(spans[k][-1] - spans[main][-1]) < 3}
+    return [j for k in {main, *alike} for j in blocks[k]]
 
 
-def mostly_values(cells: Sequence[str], enough: int = 25) -> bool:
-    """Whether a column's last cells are mostly numbers or dates."""
-    filled = (cell for cell in reversed(cells) if cell and cell.lower() not in NO_VALUE)
-    last = list(islice(filled, enough))
-    return bool(last) and 2 * sum(map(is_value, last)) >= len(last)
-
-
-def _header_row(grid: Rows, numeric: list[int], lengths: list[int]) -> int:
-    """The fullest row above the first full row of data."""
-    sizes = {i: sum(map(bool, row)) for i, row in enumerate(grid) if any(row)}
-    uncommented = {i: size for i, size in sizes.items() if not grid[i][0].startswith("#")} or sizes
-    usual = median_high(uncommented.values())
-    length = mode(lengths[i] for i in reversed(uncommented))
-    candidates: list[int] = []
-    for i, size in sizes.items():
-        cells = [grid[i][j] for j in numeric if grid[i][j]]
-        if 2 * size < usual or (size == 1 < usual and not (numeric and grid[i][numeric[-1]])):
-            continue  # a title
-        is_data = not numeric or 2 * sum(map(is_word, cells)) < len(cells)
-        if not (candidates and is_data):
-            candidates.append(i)
-        elif size >= usual:
-            break
-
-    def merit(i: int) -> tuple[bool, int, bool, bool]:
-        fits, distinct_cells = lengths[i] <= length + 1, len({*grid[i], ""})
-        follows_gap = i > 0 and not any(grid[i - 1])
-        return fits, distinct_cells, i in uncommented, follows_gap
-
-    top = max(candidates, key=merit)
-    while top + 2 < len(grid) and _is_names(grid[top + 1], grid[top + 2 :], numeric):
-        top += 1  # past a title, or the names of groups, as wide as the table
-    return top
-
-
-def _is_names(row: list[str], below: Rows, numeric: list[int]) -> bool:
-    """Whether a row of words gives each column its own name, and is neither units nor data."""
-    if not _is_wordy(row, numeric) or _is_units(row, numeric) or any(map(_NO_ANSWER.match, row)):
-        return False
-    columns = [(name, cells) for name, cells in zip(row, zip(*below)) if any(cells)]
-    names = {name for name, cells in columns if is_word(name) and name not in cells}
-    return len(names) == len(columns)
-
-
-def _may_be_names(row: list[str], numeric: list[int]) -> bool:
-    """Whether numbers could head their columns: years, or a rising series such as wavelengths."""
-    cells = [row[j] for j in numeric if row[j]]
-    if not all(re.fullmatch("[0-9]{1,6}", cell) for cell in cells):
-        return False
-    numbers = list(map(int, cells))
-    rising = len(numbers) > 3 and all(a < b for a, b in pairwise(numbers))
-    return rising or all(1800 <= number <= 2200 for number in numbers)
-
-
-def _is_headerless(grid: Rows, numeric: list[int]) -> bool:
-    top, below = grid[0], grid[min(1, len(grid) - 1)]
-    dates_across = any(
-        DATE.match(top[j]) and below[j] and not DATE.match(below[j]) for j in numeric
-    )
-    named = any(is_word(top[j]) for j in numeric) or dates_across or _may_be_names(top, numeric)
-    # pandas numbers the columns from 0 when they have no names.
-    named = named or top == ["", *map(str, range(len(top) - 1))]
-    return not named and any(is_value(top[j]) for j in numeric)
-
-
-def _is_units(row: list[str], numeric: list[int]) -> bool:
-    """Whether a row of words has no label, or mostly usual units or long descriptions."""
-    if not _is_wordy(row, numeric):
-        return False
-    cells = [row[j] for j in numeric if is_word(row[j])]
-    labels = [row[j] for j in set(range(len(row))) - set(numeric)]
-    unlabelled = not all(map(is_word, row)) and not any(map(is_word, labels))
-    usual = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
-    return unlabelled or usual
-
-
-def _is_wordy(row: list[str], numeric: list[int]) -> bool:
-    cells = [row[j] for j in numeric if row[j]]
-    numberless = not any(re.match(r"\W*\d", cell) or is_value(cell) for cell in cells)
-    # One word beside a filled label is a stray cell in a row of data.
-    alone = len(row) > 1 and sum(map(bool, row)) == 1
-    return (len(cells) > 1 or alone) and numberless and any(map(is_word, cells))
-
-
-def _are_row_names(body: Rows, column: int) -> bool:
-    cells = [row[column] for row in body]
+def _are_row_names(cells: list[str]) -> bool:
     measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells[:1])
     steps = [
-        int(b) - int(a) for a, b in pairwise(cells) if re.fullmatch(r"\d{1,9} \d{1,9}", f"{a} {b}")
+        int(b) - int(a)
+        for a, b in pairwise(cells)
+        if (a + b).isdecimal() and a and b and len(a + b) < 20
     ]
     restarts = cells[:1] == ["0"] and 2 * steps.count(1) > len(cells)  # the index of joined tables
     return restarts or (not measured and len(set(cells) - {""}) == len(cells))
 
 
-def _name(cell: str) -> str:
+def _usable(cell: str) -> str:
     """On one line, so that a formula can hold it, and not what Polars would take for a pattern."""
     name = re.sub(r"\s*[\r\n]\s*", " ", cell)
     return name + "_" if name.startswith("^") and name.endswith("$") else name
-
-
-def _distinct(given: dict[int, str]) -> tuple[dict[int, str], dict[str, str]]:
-    """Repeated names numbered as in R (x, x.1, x.2), and a note for each."""
-    names, notes, seen, taken = {}, {}, set(), set(given.values())
-    for j, name in given.items():
-        names[j] = name
-        if name in seen:
-            numbered = (f"{name}.{k}" for k in range(1, len(given)))
-            names[j] = next(new for new in numbered if new not in taken)
-            taken.add(names[j])
-            notes[name] = notes[names[j]] = (
-                f"Several columns are named '{name}'. The first keeps the name, and the others "
-                f"are '{name}.1' and so on."
-            )
-        seen.add(name)
-    return names, notes

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from betahat.data.reading.cells import Notation
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -15,12 +17,14 @@ class Origin:
     """
 
     paths: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()  # a stream adds to these and to `runs` as it is read
     column_notes: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    notations: Mapping[str, Notation] = field(default_factory=dict)
     sheet: str | None = None
     # Each run of rows on consecutive lines: its first row, its length, and that row's line.
     runs: Sequence[tuple[int, int, int]] = ()
+    index: tuple[str, ...] = ()  # the columns that were a pandas frame's index
 
     def line(self, row: int) -> int | None:
         """The line of the file or row of the sheet, from 1, that holds a row counted from 0."""

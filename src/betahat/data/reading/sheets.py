@@ -1,162 +1,178 @@
 """Excel and OpenDocument workbooks, and ranges of cells."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from betahat.data.reading.body import Body, trim
-from betahat.data.reading.cells import SPACES, Spelling, trimmed
-from betahat.data.reading.layout import HEAD_ROWS, Layout, find_layout, mostly_values
+from betahat.data.reading.body import Body, Part, Trimmer
+from betahat.data.reading.cells import SPACES, Spelling, is_value, trimmed
+from betahat.data.reading.delimited import TextFile
+from betahat.data.reading.layout import HEAD_ROWS, VALUES, find_layout
 from betahat.data.reading.numerals import proven_mark
-from betahat.errors import BetahatError, listing, suggestion
+from betahat.data.reading.options import Options
+from betahat.data.reading.xlsx import DURATIONS, UNSAVED, column_number, repaired
+from betahat.errors import Ambiguous, BetahatError, listing, suggestion
 
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
-
-Wanted = Callable[[Sequence[str]], bool] | None
 _RANGE = re.compile(r"([A-Z]{1,3})([1-9][0-9]{0,8})?:([A-Z]{1,3})([1-9][0-9]{0,8})?")
+# What marks an encrypted .xlsx, .xls or .ods file.
+_LOCKED = re.compile(
+    rb"E\0n\0c\0r\0y\0p\0t\0e\0d\0P|(?s:\x09\x08\x10\0\0\x06\x05\0.{12})\x2f\0|encrypted-package"
+)
 
 
-@dataclass(frozen=True)
 class _Sheet:
-    """A sheet that is not empty, cropped to the range asked for."""
+    """The cells of a sheet or text file that the options ask for, and the table among them."""
 
-    title: str
-    grid: pl.DataFrame
-    layout: Layout
-    spelling: Spelling
-    visible: bool
-
-    @property
-    def has_table(self) -> bool:
-        layout = self.layout
-        large_enough = len(layout.names) > 1 and self.grid.height > layout.start + 2
-        return self.visible and large_enough and bool(layout.numeric)
-
-
-def read_workbook(
-    name: str,
-    content: str | bytes,
-    spelling: Spelling,
-    sheet: str | int | None,
-    cells: str | None,
-    wanted: Wanted,
-) -> Body:
-    """The table on the given sheet, or else on the first visible sheet that has one."""
-    import fastexcel
-
-    try:
-        # Given a path, the library would trust its suffix.
-        book = fastexcel.read_excel(
-            Path(content).read_bytes() if isinstance(content, str) else content
-        )
-        titles = book.sheet_names if sheet is None else [_title(book.sheet_names, sheet)]
-        chosen = None
-        for found in filter(None, (_load(book, title, spelling, cells) for title in titles)):
-            if wanted(list(found.layout.names.values())) if wanted else found.has_table:
-                chosen = found
-                break
-            if chosen is None or found.has_table > chosen.has_table:
-                chosen = found
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
-        reason = str(error).splitlines()[0]
-        raise BetahatError(f"Cannot read '{name}' as a workbook: {reason}.") from None
-    if chosen is None:
-        raise BetahatError(f"'{name}' is empty{' there' if sheet or cells else ''}.")
-    body = _body(chosen.grid, chosen.layout, chosen.spelling, cells)
-    if len(titles) > 1:
-        body.notes.insert(0, f"Read the sheet {chosen.title!r}, of {listing(map(repr, titles))}.")
-    return body
-
-
-def read_range(name: str, rows: list[list[str]], spelling: Spelling, cells: str) -> Body:
-    """The table in a range of a text file's cells."""
-    width = max(map(len, rows))
-    padded = [
-        [cell.strip(SPACES) or None for cell in row] + [None] * (width - len(row)) for row in rows
-    ]
-    schema = dict.fromkeys(map(str, range(width)), pl.String)
-    grid = _crop(pl.DataFrame(padded, schema, orient="row"), cells, 0)
-    if (layout := _layout(grid, cells)) is None:
-        raise BetahatError(f"'{name}' is empty there.")
-    return _body(grid, layout, spelling, cells)
-
-
-def _crop(grid: pl.DataFrame, cells: str | None, left: int) -> pl.DataFrame:
-    """The range of a grid whose first column is the sheet's column `left`, from its first text."""
-    if cells is not None:
-        found = _RANGE.fullmatch(str(cells).upper().replace("$", "").replace(" ", ""))
-        if not found:
-            raise BetahatError(f"cells must be a range such as 'A1:E65' or 'B:D', not {cells!r}.")
-        first, last = _column_number(found[1]), _column_number(found[3])
-        top, bottom = int(found[2] or 1), int(found[4] or grid.height)
+    def __init__(self, grid: pl.DataFrame, lines: np.ndarray, left: int, options: Options) -> None:
+        """The grid starts in the first row, with `left` columns of the sheet before it."""
+        first, top, last, bottom = 1, 1, left + grid.width, grid.height
+        if (cells := options.cells) is not None:
+            if not (found := _RANGE.fullmatch(re.sub("[$ ]", "", str(cells).upper()))):
+                raise BetahatError(f"cells must be a range like 'A1:E65' or 'B:D', not {cells!r}.")
+            first, last = column_number(found[1]), column_number(found[3])
+            top, bottom = int(found[2] or 1), int(found[4] or bottom)
+        top = max(top, options.header or 0) - 1
         kept = grid.get_columns()[max(first - 1 - left, 0) : max(last - left, 0)]
-        grid = pl.DataFrame(kept)[top - 1 : bottom]
-    starts = [column.is_not_null().arg_max() or 0 for column in grid if column.count()]
-    return grid.slice(min(starts, default=grid.height))
+        grid = pl.DataFrame(kept)[top:bottom]
+        blank = min((c.is_not_null().arg_max() or 0 for c in grid if c.count()), default=len(grid))
+        self.grid, self.lines = grid[blank:], lines[top + blank : bottom]
+        self.corner, self.options = (top + blank, max(left, first - 1)), options
+        head = self.grid.head(HEAD_ROWS).rows()
+        rows = [["0" if cell == UNSAVED else cell or "" for cell in row] for row in head]
+        self.layout = find_layout(rows or [[""]], self.lines[:HEAD_ROWS].tolist(), options)
+
+    def rank(self, is_visible: bool) -> tuple[bool, bool, bool]:
+        """Whether the sheet has the wanted columns, is in view, and holds a table."""
+        names, wanted = list(self.layout.kinds), self.options.wanted
+        is_large = len(names) > 1 and self.grid.height > self.layout.start + 2
+        is_table = is_large and bool(self.layout.holding(VALUES))
+        return bool(wanted and wanted(names)), is_visible, is_table
+
+    def body(self, spelling: Spelling) -> Body:
+        layout, grid, wanted = self.layout, self.grid[self.layout.start :], self.options.wanted
+        cells = pl.DataFrame({name: grid.to_series(j) for j, name in layout.names.items()})
+        lines = self.lines[layout.start :]
+        for name in (column.name for column in cells if (column == UNSAVED).any()):
+            rows = np.flatnonzero((cells[name] == UNSAVED).fill_null(False))
+            note = f"'{name}' has formulas with no saved values, as in row {lines[rows[0]]}."
+            is_total = rows[0] >= cells.height - 5 and 2 * len(rows) < cells.height
+            if not is_total and not (wanted and wanted([*layout.kinds.keys() - {name}])):
+                raise BetahatError(f"{note} Open the workbook in a spreadsheet, and save it again.")
+            layout.column_notes[name] = f"{note} They were read as missing."
+            cells = cells.with_columns(cells[name].replace(UNSAVED, None))
+        return Trimmer(layout, spelling, self.options, self.corner).body(Part(cells, lines))
 
 
-def _column_number(letters: str) -> int:
-    """A is 1, and AA is 27."""
-    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _title(titles: list[str], sheet: str | int) -> str:
-    by_place = {str(place): title for place, title in enumerate(titles, 1)}
-    by_name = {title.strip().casefold(): title for title in titles}
-    if title := (by_place | by_name).get(str(sheet).strip().casefold()):
-        return title
-    raise BetahatError(f"There is no sheet {sheet!r}. {suggestion(str(sheet), titles)}")
-
-
-def _load(book: "ExcelReader", title: str, spelling: Spelling, cells: str | None) -> _Sheet | None:
-    def load(kind: Any) -> Any:
-        return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
-
-    sheet = load("string")
-    if not sheet.width:
-        return None
-    texts, numbers = sheet.to_polars(), load("float").to_polars()
-    written = (
-        text.filter(number.is_null()).drop_nulls().head(HEAD_ROWS)
-        for text, number in zip(texts, numbers)
-        if mostly_values(trimmed(text.drop_nulls().head(HEAD_ROWS)).to_list())
+def read_range(file: TextFile) -> Body:
+    """The table in a range of a text file's cells."""
+    rows, lines = zip(*file.all_records())
+    grid = pl.DataFrame(
+        [trimmed(pl.Series(str(j), cells, pl.String)) for j, cells in enumerate(zip_longest(*rows))]
     )
-    mark = proven_mark(cell.strip(SPACES) for column in written for cell in column)
-    spelling = replace(spelling, shown_decimal=mark)
-    # Only cells that truly are numbers load as Booleans too; the text 1.234 does not.
-    stored = None if spelling.plain else load("boolean").to_polars()
-    columns, has_durations = [], False
-    for text, number in zip(texts, numbers):
-        # The library rounds a number when it gives it as text.
-        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        # It gives a duration as a moment just after the calendar's start.
-        years = text.str.extract("^([0-9]{4})-..-.. ..:")
-        if years.count() and years.is_in(["1899", "1900"]).all():
-            days = load("duration").to_polars()[text.name].dt.total_milliseconds() / 864e5
-            number, rounded = number.fill_null(days), rounded | days.is_not_null()
-            has_durations = has_durations or days.count() > 0
-        text = number.cast(pl.String).zip_with(rounded, text)
-        if stored is not None:
-            with_comma = text.str.replace(".", ",", literal=True)
-            text = with_comma.zip_with(stored[text.name].is_not_null() | rounded, text)
-        columns.append(trimmed(text))
-    grid = _crop(pl.DataFrame(columns), cells, sheet.selected_columns[0].absolute_index)
-    layout = _layout(grid, cells)
-    if layout and has_durations:
-        layout.notes.append("The sheet's durations and times of day are in days: 6:00 is 0.25.")
-    return _Sheet(title, grid, layout, spelling, sheet.visible == "visible") if layout else None
+    if (sheet := _Sheet(grid, np.array(lines), 0, file.options)).grid.is_empty():
+        raise BetahatError(f"'{file.name}' is empty there.")
+    return sheet.body(file.spelling)
 
 
-def _layout(grid: pl.DataFrame, cells: str | None) -> Layout | None:
-    rows = [[cell or "" for cell in row] for row in grid.head(HEAD_ROWS).rows()]
-    return find_layout(rows, exact=cells is not None) if rows else None
+class Workbook:
+    def __init__(self, name: str, content: str | bytes) -> None:
+        import fastexcel
 
+        # Given a path, the library would trust its suffix.
+        self.name, self.notes = name, list[str]()
+        self.content = Path(content).read_bytes() if isinstance(content, str) else content
+        with self._failures_named():
+            if self.content.startswith(b"PK") and b"xl/worksheets/" in self.content:
+                self.content, self.notes = repaired(name, self.content)
+            self.book = fastexcel.read_excel(self.content)
+        self.titles = self.book.sheet_names
 
-def _body(grid: pl.DataFrame, layout: Layout, spelling: Spelling, cells: str | None) -> Body:
-    columns = {name: grid.to_series(j).slice(layout.start) for j, name in layout.names.items()}
-    return trim(pl.DataFrame(columns), layout, spelling, exact=cells is not None)
+    def read(self, options: Options) -> Body:
+        """The table on the given sheet, or else on the one that ranks first."""
+        titles = self.titles if options.sheet is None else [self._title(options.sheet)]
+        best: dict[str, tuple[_Sheet, Spelling]] = {}
+        best_rank = (False, False, False)
+        for title in titles:
+            with self._failures_named():
+                grid, left, spelling, is_visible = self._load(title, options.spelling)
+            sheet = _Sheet(grid, np.arange(1, grid.height + 1), left, options)
+            if not sheet.grid.is_empty() and (rank := sheet.rank(is_visible)) >= best_rank:
+                best = (best if rank == best_rank else {}) | {title: (sheet, spelling)}
+                if (best_rank := rank)[1:] == (True, True) and not options.wanted:
+                    break
+        if not best:
+            raise BetahatError(f"'{self.name}' is empty{' there' if options.given() else ''}.")
+        (title, (sheet, spelling)), *others = best.items()
+        if best_rank[0] and any(not other.grid.equals(sheet.grid) for _, (other, _) in others):
+            message = f"The sheets {listing(map(repr, best))} each have these columns."
+            raise Ambiguous(f"{message} Set the sheet option (--sheet).", "sheet", list(best))
+        body = sheet.body(spelling)
+        choice = (
+            [f"Read the sheet {title!r}, of {listing(map(repr, titles))}."] if titles[1:] else []
+        )
+        return replace(body, notes=[*choice, *body.notes, *dict.fromkeys(self.notes)], sheet=title)
+
+    def _title(self, sheet: str | int) -> str:
+        by_place = {str(place): title for place, title in enumerate(self.titles, 1)}
+        by_name = {title.strip().casefold(): title for title in self.titles}
+        if title := (by_place | by_name).get(str(sheet).strip().casefold()):
+            return title
+        message = f"There is no sheet {sheet!r}. {suggestion(str(sheet), self.titles)}"
+        raise Ambiguous(message, "sheet", self.titles)
+
+    def _load(self, title: str, spelling: Spelling) -> tuple[pl.DataFrame, int, Spelling, bool]:
+        """A sheet's cells as text, the columns left of them, their spelling, and its visibility."""
+
+        def load(kind: Any) -> Any:
+            return self.book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+
+        if not (sheet := load("string")).width:
+            return pl.DataFrame(), 0, spelling, False
+        texts, numbers = sheet.to_polars(), load("float").to_polars()
+        written = (
+            text.filter(number.is_null()).drop_nulls().head(HEAD_ROWS).str.strip_chars(SPACES)
+            for text, number in zip(texts, numbers)
+            if 2 * sum(map(is_value, head := text.drop_nulls().head(HEAD_ROWS))) >= len(head)
+        )
+        spelling = replace(spelling, shown_decimal=proven_mark(chain.from_iterable(written)))
+        # Only cells that truly are numbers load as Booleans too; the text 1.234 does not.
+        stored = None if spelling.plain else load("boolean").to_polars()
+        columns = []
+        for text, number in zip(texts, numbers):
+            # The library rounds a number when it gives it as text.
+            rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+            # It gives a time of day or a duration as a moment just after the calendar's start.
+            years = text.str.extract("^([0-9]{4})-..-.. ..:").drop_nulls()
+            if len(years) and (years.min() == "1899" or years.max() == "1900"):
+                days = load("duration").to_polars()[text.name].dt.total_milliseconds() / 864e5
+                number, rounded = number.fill_null(days), rounded | days.is_not_null()
+                self.notes += [DURATIONS] if days.count() else []
+            text = number.cast(pl.String).zip_with(rounded, text)
+            if stored is not None:
+                with_comma = text.str.replace(".", ",", literal=True)
+                text = with_comma.zip_with(stored[text.name].is_not_null() | rounded, text)
+            columns.append(trimmed(text))
+        left = sheet.selected_columns[0].absolute_index
+        return pl.DataFrame(columns), left, spelling, sheet.visible == "visible"
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        from fastexcel import FastExcelError
+
+        damage = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+        try:
+            yield
+        except (FastExcelError, pl.exceptions.PanicException, *damage) as error:
+            reason = str(error).partition("\n")[0]
+            if _LOCKED.search(self.content):
+                reason = "it is protected by a password. Save a copy without one"
+            raise BetahatError(f"Cannot read '{self.name}' as a workbook: {reason}.") from None

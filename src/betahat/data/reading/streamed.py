@@ -5,42 +5,38 @@ from collections.abc import Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from betahat.data.reading.body import Body, empty_rows, trim, typed
-from betahat.data.reading.cells import as_labels, interpret
+from betahat.data.reading.body import Body, Part, typed
+from betahat.data.reading.cells import as_labels, read_column
 from betahat.data.reading.delimited import TextFile
-from betahat.data.reading.totals import SUBTOTAL, SUMMARY, without_subtotals
+from betahat.data.reading.origin import Origin
+from betahat.data.reading.totals import witnesses
 from betahat.errors import BetahatError, row_name
 from betahat.numerics.parallel import in_threads
 
-_WAY_OUT = "Correct the file, or read it whole with read()."
 
-
-def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, str]]:
-    """The files' rows, with notes on the table and on its columns.
-
-    The first block sets the types. A later block that contradicts them is an error.
-    """
-    first = files[0]
-    block, line, is_last = next(_blocks(first))
-    sample = _as_text(first, block, line, is_last)
-    if not is_last:
-        kept = without_subtotals(sample.cells, first.layout.numeric, sample.spelling)[0]
-        _refuse_summaries(first, sample.cells.reverse(), kept.height < sample.cells.height)
-    known, column_notes = typed(sample)
+def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, Origin]:
+    """The files' rows. The first block sets the types, and a contradiction later is an error."""
+    block, line, is_last = next(_blocks(files[0]))
+    sample = files[0].trimmer().body(files[0].parse_text(block, line), is_last)
+    known, column_notes, notations = typed(sample)
     schema = {column.name: _roomy_type(column) for column in known}
     # Polars parses the numbers that are plain so far. All else comes as text.
     plain = {
-        name: kind if kind.is_numeric() and _is_plain(sample, name) else pl.String()
-        for name, kind in schema.items()
+        name: schema[name]
+        for name in schema
+        if schema[name].is_numeric() and _is_plain(sample, name)
     }
+    notes, runs = sample.notes, sample.runs if len(files) == 1 else []
 
     def batches(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _size: int | None
     ) -> Iterator[pl.DataFrame]:
         names = list(schema) if columns is None else columns
         names, row = names or list(schema)[:1], 0  # counting the rows takes one column
-        for cells in (cells for file in files for cells in _cells(file, plain, names)):
-            values = (_like_sample(cells[name], sample, known[name], row) for name in names)
+        for body in (body for file in files for body in _bodies(file, plain, names)):
+            notes.extend([note for note in body.notes if note not in notes])
+            runs.extend(body.runs[len(runs) :] if len(files) == 1 else ())
+            values = (_like_sample(body.cells[name], sample, known[name], row) for name in names)
             batch = pl.DataFrame([column.cast(schema[column.name]) for column in values])
             batch = batch if limit is None else batch.head(limit - row)
             row += batch.height
@@ -48,8 +44,8 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, list[str], dict[str, st
             if row == limit:
                 return
 
-    notes = sample.notes if is_last else first.layout.notes
-    return register_io_source(batches, schema=schema), notes, column_notes
+    origin = Origin((), notes, column_notes, {}, notations, None, runs)
+    return register_io_source(batches, schema=schema), origin
 
 
 def _blocks(file: TextFile) -> Iterator[tuple[bytes, int, bool]]:
@@ -65,42 +61,15 @@ def _blocks(file: TextFile) -> Iterator[tuple[bytes, int, bool]]:
     yield block, line, True
 
 
-def _as_text(file: TextFile, block: bytes, line: int, is_last: bool) -> Body:
-    """Only the last block can end in a footer."""
-    return trim(file.parse_text(block, line), file.layout, file.spelling, exact=not is_last)
+def _bodies(file: TextFile, types: dict[str, pl.DataType], names: list[str]) -> Iterator[Body]:
+    # Each pass must leave out the same rows, whichever columns it wants.
+    used, trimmer = list(set(names).union(*witnesses(file.layout))), file.trimmer()
 
+    def parsed(piece: tuple[bytes, int, bool]) -> tuple[Part, bool]:
+        block, line, is_last = piece
+        return file.parse(block, line, types, list(file.layout.kinds) if is_last else used), is_last
 
-def _cells(
-    file: TextFile, types: dict[str, pl.DataType], names: list[str]
-) -> Iterator[pl.DataFrame]:
-    def parsed(numbered: tuple[int, tuple[bytes, int, bool]]) -> pl.DataFrame:
-        number, (block, line, is_last) = numbered
-        cells = None if is_last else file.parse_regular(block, types, names)
-        if cells is None or empty_rows(cells).any():
-            cells = _as_text(file, block, line, is_last).cells
-        if is_last and number:
-            _refuse_summaries(file, cells)
-        return cells
-
-    return in_threads(parsed, enumerate(_blocks(file)))
-
-
-def _refuse_summaries(file: TextFile, cells: pl.DataFrame, has_subtotals: bool = False) -> None:
-    """Refuse subtotals, and a last row that may sum up rows which are not at hand."""
-    if cells.height < 6:
-        return
-    labelled = any(
-        column.str.contains(SUBTOTAL).any()
-        or (SUMMARY.match(cell or "") and (column == cell).sum() == 1)
-        for column, cell in zip(cells, cells.row(-1))
-    )
-    sizes = [cells[name].cast(pl.Float64, strict=False).abs() for name in file.layout.numeric]
-    huge = [(size.head(-1) * 10 < size[-1]).all() for size in sizes if size[-1]]
-    if has_subtotals or labelled or (huge and all(huge)):
-        raise BetahatError(
-            f"A row of '{file.name}' looks like a total or a mean, which cannot be checked in a "
-            f"file that is read in parts. {_WAY_OUT}"
-        )
+    return (trimmer.body(*part) for part in in_threads(parsed, _blocks(file)))
 
 
 def _is_plain(sample: Body, name: str) -> bool:
@@ -125,10 +94,10 @@ def _like_sample(cells: pl.Series, sample: Body, known: pl.Series, row: int) -> 
     if kind == pl.String:
         return as_labels(cells, sample.spelling)
     both = pl.concat([sample.cells[cells.name], cells])
-    both = interpret(both, sample.spelling, row - len(known))[0]
+    both = read_column(both, sample.spelling, range(row - len(known), row + len(cells))).values
     if _roomy_type(both) != kind or not both.head(len(known)).cast(kind).equals(known.cast(kind)):
         raise BetahatError(
             f"The file is read in parts, and from {row_name(row)} or soon after, '{cells.name}' "
-            f"holds another kind of value than above. {_WAY_OUT}"
+            "holds another kind of value than above. Correct the file, or load it with read()."
         )
     return both.slice(len(known))

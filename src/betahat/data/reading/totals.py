@@ -1,130 +1,263 @@
-"""Which rows sum up other rows. The numbers decide; a label only lowers the proof needed."""
+"""Which rows sum up other rows.
+
+The numbers give the chance that a row of data would agree so well with the sums, means or other
+statistics of the rows above it. The more its label or place sets it apart, the more chance will do.
+"""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
-from math import isclose
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-from betahat.data.reading.cells import SPACES, Spelling
-from betahat.data.reading.layout import is_word
-from betahat.data.reading.numerals import NUMBER, parse_numbers
-from betahat.errors import count
+from betahat.data.reading.cells import Spelling
+from betahat.data.reading.layout import NUMERAL, WORD, Layout
+from betahat.data.reading.numerals import parse_numbers
+from betahat.errors import BetahatError
 
-_WORD = "(?:totals?|totale|totaal|gesamt|summe|ergebnis|итого?|合计|合計|集計|汇总|합계)"
-TOTAL = rf"(?i)^(?:(?:grand|sub|overall)[ -]?)?{_WORD}\b|^.* {_WORD}$"
-SUMMARY = re.compile(
-    TOTAL + r"|^(?:sum|all|overall|mean|average|avg|median|min|max|minimum|maximum|count|n|sd"
-    r"|st(?:andar)?d?\.? ?(?:dev|err)\w*|variance)\W*$"
-)
-SUBTOTAL = "(?i)^sub[ -]?total"
-_SURE_SUMMARY = re.compile(r"(?i)(?:grand total|mean|median|avg|st\w*\.? ?(?:dev|err)\w*)\W*$")
-_ENOUGH_COLUMNS = 9
-
-
-def texts(row: tuple[object, ...]) -> list[str]:
-    """A row's cells as trimmed text."""
-    return ["" if cell is None else str(cell).strip(SPACES) for cell in row]
+_SUM = r"(?:totals?|totale|totaal|gesamt\w*|summe|ergebnis|итого?|合计|合計|集計|汇总|합계)"
+_TOTAL = rf"(?i)^(?:(?:grand|sub|overall)[ -]?)?{_SUM}\b|^.* {_SUM}$"
+# Words that never name a row of data, and words that may: Average is a grade, and Max a person.
+_SURE = re.compile(r"(?:grand total|mean|median|avg|st\w*\.? ?(?:dev|err)\w*|[ck]orr?[eé]la\w*)\W*")
+_MAYBE = r"sum|all|overall|average|m(?:in|ax)(?:imum)?|count|n|sd|variance|slope|intercept"
+_SUMMARY = re.compile(rf"{_TOTAL}|(?:{_SURE.pattern}|(?:{_MAYBE})\W*)$")
+TAIL = 15  # the most rows in a closing block of statistics
+_DEEP = 16_000  # below so many rows only a sum is looked for, which dwarfs the rows around it
+_ODD, _USUAL, _UNKNOWN = range(3)  # how a row's labels compare with those above
 
 
-def ends_in_total(cells: pl.DataFrame, numeric: list[str], spelling: Spelling) -> bool:
-    """Whether the last row sums up the others. A label may not settle it: 'Average' is a grade."""
-    row = texts(cells.row(-1))
-    label = next((j for j, cell in enumerate(row) if SUMMARY.match(cell)), None)
-    if label is not None:
-        if (cells.to_series(label).cast(pl.String) == row[label]).sum() > 1:
-            return False
-        if cells.columns[label] in numeric or _SURE_SUMMARY.match(row[label]):
+def witnesses(layout: Layout) -> tuple[list[str], list[str]]:
+    """The few columns of numbers, and of labels, by which a row is judged."""
+    numbers = layout.holding(NUMERAL)
+    labels = dict.fromkeys([*layout.kinds][:1] + layout.holding(WORD)[:3])
+    return numbers[:: len(numbers) // 7 + 1], list(labels)
+
+
+class Summaries:
+    """Finds the summary rows of a table that comes in parts."""
+
+    def __init__(self, layout: Layout, spelling: Spelling, is_off: bool = False) -> None:
+        self.layout, self.spelling, self.is_off = layout, spelling, is_off
+        self.numbers, self.labels = witnesses(layout)
+        self.total = np.zeros((3, len(self.numbers)))  # the data's counts, sums and squares
+        self.bounds = [self.total]  # that total at the top, and at the latest summaries
+        self.head = np.empty((0, len(self.numbers)))
+
+    def find(self, cells: pl.DataFrame, gaps: np.ndarray, is_last: bool) -> np.ndarray:
+        """Which of the next rows are summaries; `doubts` has those that may or may not be."""
+        self.cells, self.gaps = cells, gaps
+        self.found, self.doubts, self.labelled = np.zeros((3, cells.height), bool)
+        self.tail = max(cells.height - TAIL, 1) if is_last else cells.height
+        for column in map(cells.get_column, self.labels):
+            if column.dtype == pl.String and column.head(_DEEP).str.contains(_TOTAL).any():
+                self.labelled |= column.str.contains(_TOTAL).fill_null(False).to_numpy()
+        if self.is_off or not (self.numbers and cells.height):
+            return self.found
+        self.values = pl.DataFrame([self._as_numbers(cells[name]) for name in self.numbers])
+        with np.errstate(all="ignore"):
+            if is_first := not len(self.head):
+                self.head, self.is_first_named = self.values.head(4000).to_numpy(), self.labelled[0]
+                units = (np.sort(_last_place(c[abs(c) > 0][:50])) for c in self.head.T)
+                self.unit = np.array([own[len(own) // 3] if len(own) else 1 for own in units])
+            self._walk()
+            if is_last:
+                self._check_last_rows()
+                self._check_first_row(is_first)
+        return self.found
+
+    def _walk(self) -> None:
+        """Follow the rows down, each summary closing the block since the one before."""
+        height, at = self.cells.height, 0
+        closing = range(self.tail, height)
+        stops = [r for r in closing if self.gaps[r] or self._word(r) or self._standing(r) != _USUAL]
+        stops += [*np.flatnonzero(self.labelled)[:50].tolist(), *closing[-1:]]
+        while at < height:
+            block = self.total - self.bounds[-1]
+            end = at + max(256, 3 * int(block[0].max()))
+            stop = min([end, height, *(row for row in stops if row >= at)])
+            if block[0].max() > _DEEP and stop > at and self._pass(at, stop, block):
+                at = stop
+                continue
+            values = self.values[at : end if stop > at else at + 256].to_numpy()
+            above = self.total + _running(values)
+            rows = {*self._suspects(values, above[:-1] - self.bounds[-1]).tolist()}
+            rows |= {row - at for row in stops} | ({0} if self.found[at - 1] else set())
+            rows_here = (i for i in sorted(rows) if 0 <= i < len(values))
+            i = next((i for i in rows_here if self._sums_up(at + i, values[i], above[i])), None)
+            if i is None:
+                self.total, at = above[-1], at + len(values)
+                continue
+            self.total, self.found[at + i], at = above[i], True, at + i + 1
+            self.bounds = [self.bounds[0], *self.bounds[1:][-100:], self.total]
+            if at > self.tail and all(self._is_marked(row) for row in range(at, height)):
+                self.found[at:], at = True, height
+            elif len(self.bounds) == 40 and self.found[self.labelled].sum() > 30:  # proof enough
+                self.found |= self.labelled
+                at = max(at, int(np.flatnonzero(self.labelled)[-1]) + 1)
+        if 2 * self.found[self.labelled].sum() > self.labelled.sum():
+            self.found |= self.labelled
+
+    def _pass(self, start: int, stop: int, block: np.ndarray) -> bool:
+        """Count these rows as data if none is large enough to be the block's sum."""
+        rows = self.values[start:stop]
+        rough = rows.gather_every(1 + rows.height // _DEEP).var(0)
+        parts = rows.count().cast(pl.Float64), rows.sum(), rough, rows.min(), rows.max()
+        count, total, variance, low, high = np.nan_to_num(pl.concat(parts).to_numpy())
+        large = np.maximum(abs(block[1]) / 2, 10 * np.sqrt(block[2] / block[0]))
+        if is_plain := not (np.maximum(high, -low) > large).any():
+            squares = count * variance + total**2 / count.clip(1)
+            self.total = self.total + np.array([count, total, squares])
+        return is_plain
+
+    def _suspects(self, values: np.ndarray, above: np.ndarray) -> np.ndarray:
+        """The rows that are near enough to the sums or means above them to be judged."""
+        count, total, squares = above.swapaxes(0, 1)
+        sums = abs(values - total) <= self.unit * np.sqrt(count) + 1e-3 * abs(total)
+        means = 100 * (values - total / count) ** 2 <= (squares - total**2 / count) / count
+        rows = np.flatnonzero(2 * (sums | means).sum(1) >= np.isfinite(values).sum(1).clip(1))
+        return rows[self._chance(values[rows], above[rows]) < 0.05]
+
+    def _chance(
+        self,
+        values: np.ndarray,
+        blocks: np.ndarray,
+        others: Sequence[np.ndarray] = (),
+        named: bool = False,
+    ) -> np.ndarray:
+        """For each block, the chance that a row of data would match its statistics so well."""
+        count, total, squares = blocks.swapaxes(0, 1)
+        mean, unit = total / count, _last_place(values)
+        spread = np.sqrt(np.maximum(squares - total * mean, 0) / (count - 1))
+        rounding = 0.51 * np.minimum(unit, 1) + 1e-9 * abs(values)
+        bulk = abs(total) / np.sqrt(squares)  # large for a sum that no one row could reach
+        off, lone = abs(values - total), np.isclose(bulk, 1)  # one number among zeros
+        allowed = rounding * np.where(bulk > 2, np.sqrt(count), 1)
+        is_sum = off <= (np.maximum(allowed, 1e-3 * abs(total)) if named else allowed)
+        as_sum = (np.maximum(unit, off) / abs(total) / bulk**6).clip(np.where(bulk < 2, 1e-4, 0), 1)
+        as_sum[~is_sum | lone | (unit >= 1) & (abs(values) <= 10) & (not named)] = (
+            1  # as ratings do
+        )
+        statistics = [total, mean, spread, spread**2, spread / np.sqrt(count), *others]
+        agrees = np.any(np.broadcast_arrays(*(abs(values - s) <= rounding for s in statistics)), 0)
+        narrow = unit / (2.5 * spread) * np.where(unit < self.unit, 0.004, 1)  # finer than data
+        # Data is often near one of these statistics, so they count for half as much as a sum.
+        as_other = np.where(
+            agrees & (narrow < 0.1) & ~lone & (values != 0), np.sqrt(narrow.clip(1e-6)), 1
+        )
+        chances = np.where(agrees | is_sum, np.fmin(as_sum, as_other), 30)
+        return np.where(np.isfinite(values) & (count > 1), chances, 1).prod(1)
+
+    def _sums_up(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
+        standing, word, rows = self._standing(row), self._word(row), total[0].max()
+        in_tail, is_last = row >= self.tail, row == len(self.found) - 1 >= self.tail
+        is_apart = standing == _ODD or self.gaps[row] or self.found[row - 1] or bool(word)
+        others = []
+        if in_tail and is_apart and 4 < rows <= row <= _DEEP and np.isfinite(values).sum() > 1:
+            data = self.values.head(row).filter(~self.found[:row])
+            extremes = pl.concat([data.min(), data.max(), data.median()]).to_numpy()
+            is_common = (data.to_numpy()[:, None] == extremes).sum(0) > 1
+            others = [total[0], *np.where(is_common, np.nan, extremes)]
+        if re.match("sub[ -]?total", word) or (in_tail and self._is_named(row, values, total)):
             return True
-        pairs = list(_last_and_others(cells, numeric, spelling))
-        means = sum(abs(last - rest.mean()) <= 0.05 * rest.std(ddof=0) for last, rest in pairs)
-        sums = any(isclose(last, rest.sum(), rel_tol=1e-3) for last, rest in pairs)
-        # The rows at hand may be a part of those summed. No one row outweighs so many.
-        beyond = cells.height > 50 and {last > rest.abs().sum() for last, rest in pairs} == {True}
-        if sums or beyond or 2 * means > len(pairs):
-            return True
-    if cells.height < 6:  # it could be chance
-        return False
-    hinted = label is not None or not row[0] or not any(texts(cells.row(-2)))
-    hinted = hinted or any(SUMMARY.match(cell.split()[0]) for cell in row if is_word(cell))
-    proofs, misses = [], 0
-    for last, rest in islice(_last_and_others(cells, numeric, spelling), _ENOUGH_COLUMNS):
-        if (proof := _proof(last, rest, hinted)) is not None:
-            proofs.append(proof)
-        elif (misses := misses + 1) > min(len(numeric), _ENOUGH_COLUMNS) // 3:
+        named, blocks = self.labelled[row], total - np.array(self.bounds)
+        chance = self._chance(values, blocks, others, named).min()
+        if named and chance >= 0.05:  # yet it may close a block
+            self.bounds.insert(-1, total + _running(values[None])[1])
+        if named or (rows < 5 and standing != _ODD):
+            return chance < (0.05 if named else 1e-7)
+        by_place = 1e-3 if len(self.bounds) > 1 else 3e-4 if is_last else 1e-5 if in_tail else 1e-7
+        is_summary = chance < (0.02 if is_apart else by_place)
+        self.doubts[row] = not is_summary and is_last and standing == _UNKNOWN and chance < 5e-3
+        return is_summary
+
+    def _is_named(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
+        """Whether a row has a word of its own, such as Average, that its numbers bear out."""
+        if (word := self._word(row)) in ("min", "max"):
+            return {"min", "max"} <= set(map(self._word, range(self.tail, len(self.found))))
+        texts = (column for column in self.cells if column.dtype == pl.String)
+        if not word or any((c == c[row]).sum() > 1 for c in texts if str(c[row]).lower() == word):
             return False
-    # Beside clear sums, a few columns may hold something else, such as a year or a rate.
-    return proofs.count(2) >= 2 * misses and sum(proofs) >= (1 if hinted else 2)
+        (count, sums, squares), filled = total, np.isfinite(values)
+        # A pivot table's total stands below its groups' totals, which add up to it too.
+        shares = (1, 2, 3) if count.max() > 5 else (1,)
+        is_sum = any(np.isclose(values * share, sums, 1e-3, 0).any() for share in shares)
+        near = (values - sums / count) ** 2 <= (squares - sums**2 / count) / count / 400
+        beyond = count.max() >= 10 and filled.any() and (values > abs(sums))[filled].all()
+        is_stray = word in (str(self.cells[row, name]).lower() for name in self.numbers)
+        is_mean = 2 * near.sum() > filled.sum()
+        return bool(_SURE.fullmatch(word)) or is_stray or is_sum or beyond or is_mean
+
+    def _word(self, row: int) -> str:
+        """A cell of the row such as 'total' or 'mean', if it has one."""
+        cells = (cell.strip().lower() for cell in self.cells.row(row) if isinstance(cell, str))
+        return next(filter(_SUMMARY.match, cells), "")
+
+    def _standing(self, row: int) -> int:
+        """Whether a row's labels are like those of the data above it."""
+        closing = np.flatnonzero(self.found[self.tail : row] | self.gaps[self.tail : row])
+        start, end = max(row - 30, 0), self.tail + closing[-1] if len(closing) else row
+        above = np.flatnonzero(~self.found[start:end]).tolist()
+        standings = [_UNKNOWN]
+        for name in self.labels:
+            cells = self.cells[name][start : row + 2].to_list()
+            before, (label, *after) = [cells[i] for i in above], cells[row - start :]
+            if len(before) < 3 or label in before or (label and label in after):
+                standings.append(_USUAL)
+            elif all(re.search(r"\d", str(cell)) for cell in before):
+                standings.append(_USUAL if re.search(r"\d", str(label)) else _ODD)
+            elif label is None or 2 * len(set(before)) <= len(before):
+                standings.append(_ODD)
+        return min(standings)
+
+    def _is_marked(self, row: int) -> bool:
+        return bool(self._word(row)) or self._standing(row) == _ODD
+
+    def _check_last_rows(self) -> None:
+        """Judge the few rows that follow the last summary, or the table's only gap."""
+        after, gaps = (
+            np.flatnonzero(self.found[self.tail :]) + self.tail + 1,
+            np.flatnonzero(self.gaps),
+        )
+        first = after[-1] if len(after) else gaps[0] if len(gaps) == 1 else 0
+        rows = range(first, len(self.found)) if first >= self.tail else ()
+        if (standings := set(map(self._standing, rows))) and _USUAL not in standings:
+            is_block = self.gaps[self.tail : first + 1].any() and (len(after) or self._word(first))
+            self.found[first:] = is_block
+            self.doubts[first] = not is_block and (len(after) or _ODD in standings)
+
+    def _check_first_row(self, is_whole: bool) -> None:
+        """If it sums rows below it, find the totals that stand on top, as in a pivot table."""
+        first, named = self.head[0], self.is_first_named
+        blocks = np.concatenate([_running(self.head[1:]), self.total - _running(first[None])[1:]])
+        blocks = blocks[np.isclose(first, blocks[:, 1], 1e-3, 0).any(1)]
+        if (self._chance(first, blocks, (), named) < (0.05 if named else 1e-7)).any():
+            rows, upward = np.flatnonzero(~self.found)[::-1], Summaries(self.layout, self.spelling)
+            self.found[rows] = upward.find(self.cells[rows], self.gaps[rows], False)
+            if not (is_whole and self.found[0]):
+                raise BetahatError(
+                    "The first row of data is the sum of rows below it, so the table mixes totals "
+                    "with their parts. Delete the totals, or set the cells option (--cells) to "
+                    "'A:Z' or another range to read every row."
+                )
+
+    def _as_numbers(self, column: pl.Series) -> pl.Series:
+        values = column.cast(pl.Float64, strict=False)
+        if column.dtype != pl.String or (self.spelling.plain and values.count() == column.count()):
+            return values
+        return parse_numbers(column, self.spelling.mark or ".")["value"].alias(column.name)
 
 
-def _proof(last: float, rest: Any, hinted: bool) -> int | None:
-    """None unless `last` rounds a sum, mean, SD or SE; else from 0 (it may be chance) to 2."""
-    places = next(k for k in range(400) if isclose(round(last, k), last))
-    unit, total, spread = 10.0**-places, rest.sum(), rest.std() or 0
-    if isclose(last, total, abs_tol=0.51 * unit):
-        largest = rest.abs().max()
-        return 2 if abs(last) > 2 * largest else int(abs(last) > largest or hinted)
-    for statistic in total / rest.count(), spread, spread / rest.count() ** 0.5:
-        if isclose(last, statistic, abs_tol=0.51 * unit):
-            finer = places and (unit < spread / 1000 or (rest.round(places - 1) == rest).all())
-            return int(finer or (hinted and isclose(last, statistic)))
-    return None
+def _running(values: np.ndarray) -> np.ndarray:
+    """The counts, sums and squares of the first 0, 1, 2... rows."""
+    filled = np.isfinite(values)
+    values, moments = np.where(filled, values, 0), np.zeros((len(values) + 1, 3, values.shape[1]))
+    np.cumsum(np.stack([filled, values, values**2], axis=1), axis=0, out=moments[1:])
+    return moments
 
 
-def without_subtotals(
-    cells: pl.DataFrame, numeric: list[str], spelling: Spelling, exact: bool = False
-) -> tuple[pl.DataFrame, list[str]]:
-    """The rows but for subtotals and an opening total; and notes on those, and on doubtful ones."""
-    notes = []
-    for column in cells.head(1000):
-        if column.dtype != pl.String or not column.str.contains(TOTAL).any():
-            continue
-        labels = cells[column.name]
-        totals = labels.str.contains(SUBTOTAL).fill_null(False)
-        totals |= _block_sums(cells, labels.str.contains(TOTAL).fill_null(False), numeric, spelling)
-        if re.match(TOTAL, str(labels.first())):
-            totals[0] = ends_in_total(cells.reverse(), numeric, spelling)
-        if not exact and totals.any():
-            notes.append(f"Skipped {count(int(totals.sum()), 'row')} of totals within the table.")
-            cells, labels = cells.filter(~totals), labels.filter(~totals)
-        if label := labels.filter(labels.str.contains(TOTAL)).first():
-            notes.append(f"{label!r} in '{column.name}' was read as data. Remove it if a total.")
-    return cells, notes
-
-
-def _block_sums(
-    cells: pl.DataFrame, labelled: pl.Series, numeric: list[str], spelling: Spelling
-) -> pl.Series:
-    """Which labelled rows hold the sum of the rows since the last one, or of all the rows above."""
-    places = labelled.arg_true().cast(pl.Int64)
-    telling = places - places.shift(fill_value=-1) > 2  # a block of one row proves nothing
-    found, proofs = pl.repeat(False, len(places), eager=True), 0
-    for name in numeric[:_ENOUGH_COLUMNS]:
-        values = _numbers(cells[name], spelling)
-        own, above = values[places], values.set(labelled, 0).fill_null(0).cum_sum()[places]
-        block = above - above.shift(fill_value=0)
-        agrees = own.is_close(block, rel_tol=1e-3) | own.is_close(above, rel_tol=1e-3)
-        agreeing = int((agrees & telling & (own != 0)).sum())
-        if 2 * agreeing > telling.sum():
-            found, proofs = found | agrees.fill_null(False), proofs + agreeing
-    return labelled.clone().scatter(places, found & (proofs > 1))
-
-
-def _numbers(column: pl.Series, spelling: Spelling) -> pl.Series:
-    values = column.cast(pl.Float64, strict=False)
-    if column.dtype == pl.String and not (spelling.plain and values.count() == column.count()):
-        values = parse_numbers(column, spelling.mark or ".")["value"]
-    return values.fill_nan(None)
-
-
-def _last_and_others(
-    cells: pl.DataFrame, names: list[str], spelling: Spelling
-) -> Iterator[tuple[float, Any]]:
-    """For each column that ends in a number other than 0, that number and those above it."""
-    for column in map(cells.get_column, names):
-        if NUMBER.match(str(column[-1]).strip(SPACES)):
-            values = _numbers(column, spelling)
-            if values[-1] and values.count() > 1:
-                yield values[-1], values.head(-1)
+def _last_place(values: np.ndarray) -> np.ndarray:
+    """The worth of each number's last digit: 100 for 2,500, and 0.01 for 1.25."""
+    units = 10.0 ** np.arange(6, -13, -1)
+    steps = values[..., None] / units
+    whole = abs(steps - np.rint(steps)) < 1e-13 * abs(steps)
+    return np.where(values == 0, 1, units[np.where(whole.any(-1), whole.argmax(-1), -1)])
