@@ -54,8 +54,9 @@ def summarise_values(
 class _Summary(NamedTuple):
     low: float
     high: float
-    total: np.longdouble
-    moments: Recurrence
+    size: int
+    total: np.floating
+    moments: Recurrence | None
     sample: Sample | None
 
 
@@ -66,6 +67,7 @@ def learn_constants(nodes: Sequence[Node], design: Design, source: Source) -> di
     learnings = [call.function.learning for call in wanted if call.function.learning]
     degrees = [learning.degree(call) for learning, call in zip(learnings, wanted)]
     sampled = [learning.needs_quantiles for learning in learnings]
+    exact = [call.function.is_summary for call in wanted]
     limit = MOST_HELD if source.height is None else None
 
     def summarise(j: int, values: Array, rows: Array) -> _Summary | None:
@@ -76,13 +78,17 @@ def learn_constants(nodes: Sequence[Node], design: Design, source: Source) -> di
         if not len(values):
             return None
         sample = Sample.of(rows, values, limit) if sampled[j] else None
-        total, moments = values.sum(dtype=np.longdouble), Recurrence.of(values, degrees[j])
-        return _Summary(float(values.min()), float(values.max()), total, moments, sample)
+        moments = Recurrence.of(values, degrees[j]) if degrees[j] else None
+        total = values.sum(dtype=np.longdouble if exact[j] else float)
+        return _Summary(
+            float(values.min()), float(values.max()), len(values), total, moments, sample
+        )
 
     def merge(j: int, a: _Summary, b: _Summary) -> _Summary:
-        moments = a.moments.merge(b.moments, degrees[j])
+        moments = merge_present(a.moments, b.moments, partial(Recurrence.merge, degree=degrees[j]))
         sample = merge_present(a.sample, b.sample, Sample.merge)
-        return _Summary(min(a.low, b.low), max(a.high, b.high), a.total + b.total, moments, sample)
+        low, high = min(a.low, b.low), max(a.high, b.high)
+        return _Summary(low, high, a.size + b.size, a.total + b.total, moments, sample)
 
     learned = {}
     summaries = summarise_values(operands, design, source, summarise, merge)
@@ -90,7 +96,7 @@ def learn_constants(nodes: Sequence[Node], design: Design, source: Source) -> di
         if found is None:
             raise BetahatError(f"{call.node.label} has no values to work from.")
         find = partial(_quantiles, call, design, source, found.sample)
-        seen = Seen(found.low, found.high, found.total, found.moments, find)
+        seen = Seen(found.low, found.high, found.size, found.total, found.moments, find)
         with np.errstate(all="ignore"):
             constants = learning.learn(call, seen)
         if not all(np.isfinite(value).all() for value in constants.values()):

@@ -83,9 +83,15 @@ class Seen(NamedTuple):
 
     low: float
     high: float
-    total: np.longdouble  # exact enough for a value that is the mean to equal it
-    moments: Recurrence
+    size: int
+    total: np.floating  # for a summary, exact enough that a value which is the mean equals it
+    recurrence: Recurrence | None
     quantiles: Callable[..., list[float]]
+
+    @property
+    def moments(self) -> Recurrence:
+        assert self.recurrence, "the entry's Learning must ask for a degree"
+        return self.recurrence
 
 
 class Learning(NamedTuple):
@@ -95,7 +101,7 @@ class Learning(NamedTuple):
     shapes: Callable[[Call], dict[str, tuple[int, ...]]]
     learn: Callable[[Call, Seen], dict[str, Any]]
     needs_quantiles: bool = False
-    degree: Callable[[Call], int] = lambda call: 1  # of the moments
+    degree: Callable[[Call], int] = lambda call: 0  # of the moments that it needs: 1 for a variance
     valid: Callable[..., bool] = lambda **constants: True
 
 

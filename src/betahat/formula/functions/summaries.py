@@ -43,7 +43,10 @@ _TRUTH_OR_NUMBER = Option(
 
 
 def _summary(
-    compute: Callable[[Call, Seen], Any], kind: Callable[..., str], needs_quantiles: bool = False
+    compute: Callable[[Call, Seen], Any],
+    kind: Callable[..., str],
+    needs_quantiles: bool = False,
+    degree: int = 0,
 ) -> Function:
     return Function(
         lambda call: call.constants["value"],
@@ -53,13 +56,14 @@ def _summary(
             lambda call: {"value": ()},
             lambda call, seen: {"value": compute(call, seen)},
             needs_quantiles,
+            lambda call: degree,
         ),
         is_summary=True,
     )
 
 
 def _variance(call: Call, seen: Seen) -> float:
-    if round(seen.moments.count) < 2:
+    if seen.size < 2:
         raise BetahatError(f"{call.node.label} needs at least two values.")
     return seen.moments.variance(seen.moments.mean)
 
@@ -103,12 +107,10 @@ def _scale_step(call: Call) -> Step:
 
 
 SUMMARIES = {
-    "mean": _summary(
-        lambda call, seen: float(seen.total / round(seen.moments.count)), number_or_date
-    ),
+    "mean": _summary(lambda call, seen: float(seen.total / seen.size), number_or_date),
     "sum": _summary(lambda call, seen: float(seen.total), numeric),
-    "var": _summary(_variance, numeric),
-    "sd": _summary(lambda call, seen: _variance(call, seen) ** 0.5, numeric),
+    "var": _summary(_variance, numeric, degree=1),
+    "sd": _summary(lambda call, seen: _variance(call, seen) ** 0.5, numeric, degree=1),
     "min": _summary(lambda call, seen: seen.low, number_or_date),
     "max": _summary(lambda call, seen: seen.high, number_or_date),
     "median": _summary(lambda call, seen: seen.quantiles([0.5])[0], number_or_date, True),
@@ -126,6 +128,7 @@ SUMMARIES = {
         learning=Learning(
             lambda call: {"center": (), "scale": ()},
             _centre_and_scale,
+            degree=lambda call: 1,
             valid=lambda center, scale: scale != 0,
         ),
         derivative=lambda call, values, slopes: slopes[0] / call.constants["scale"],
