@@ -119,6 +119,12 @@ def test_too_many_levels_can_be_absorbed():
         bh.lm("wage ~ factor(id)", data)
 
 
+def test_constants_come_from_the_chosen_rows_of_positive_weight():
+    data = {"y": [1.0, 2, 4, 3, 9], "x": [50, 1, 2, 90, 6], "w": [1, 1, 1, 0, 1]}
+    fit = bh.lm("y ~ I(x - mean(x))", data, weights="w", where="y > 1")
+    assert fit.coef["(Intercept)"] == pytest.approx(5)
+
+
 def test_labels_stay_with_their_levels():
     term = "factor(k, labels = c('one', 'two', 'three'))"
     fit = bh.lm(f"y ~ 0 + {term}", {"y": [None, 2.0, 4, 6], "k": [1, 2, 3, 3]})
@@ -143,9 +149,10 @@ def test_labels_stay_with_their_levels():
 )
 def test_a_condition_keeps_the_rows_that_polars_does(homes, source, text, twin):
     kept = homes.with_row_index().filter(twin)["index"]
-    failing = row_condition(text, InputTable(source(homes))).failing_rows()
+    condition = row_condition(text, InputTable(source(homes)))
+    holds = np.concatenate([condition.holds(batch) for batch in condition.source.batches(50)])
     assert 0 < len(kept) < len(homes)
-    assert failing.tolist() == sorted({*range(len(homes))} - {*kept})
+    assert np.flatnonzero(holds).tolist() == kept.to_list()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A condition on rows, such as `year >= 2020 & region != "west"`, in the formula's language."""
 
 from dataclasses import dataclass
-from operator import add
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from betahat.formula.learn import learn
 from betahat.formula.syntax import Mistake
 from betahat.formula.terms import Outline, parse_with_columns, with_backticks
 from betahat.numerics.block import Array
-
-_BATCH_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,6 @@ class Condition:
         columns = {n: as_kind(batch.columns[n], kinds[n], n, batch.start) for n in self.columns}
         with np.errstate(all="ignore"):
             return evaluate(node, columns, self.design.constants, kinds) == 1
-
-    def failing_rows(self) -> Array:
-        """The places of the rows where it does not hold, in order, from one pass."""
-        holds = Condition(self.design, Source(), self.columns).holds  # sends no data to a cluster
-        pieces = self.source.fold(lambda b: [b.start + np.flatnonzero(~holds(b))], add, _BATCH_ROWS)
-        return np.concatenate(pieces or [np.zeros(0, int)])
 
 
 def row_condition(text: str, table: InputTable) -> Condition:

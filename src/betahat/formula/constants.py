@@ -37,10 +37,10 @@ def summarise_values(
 
     def summaries(batch: Batch) -> list[Any]:
         columns = {n: as_kind(batch.columns[n], design.kinds[n], n, batch.start) for n in names}
-        rows = np.arange(batch.start, batch.start + batch.height)
+        rows = batch.rows
         if design.weights and not (weighty := np.asarray(columns[design.weights]) != 0).all():
             rows = rows[weighty]
-            columns = {name: column[rows - batch.start] for name, column in columns.items()}
+            columns = {name: column[np.flatnonzero(weighty)] for name, column in columns.items()}
         with np.errstate(all="ignore"):
             values = (evaluate(node, columns, design.constants, design.kinds) for node in nodes)
             return [summarise(j, value, rows) for j, value in enumerate(values)]

@@ -78,8 +78,9 @@ class Levels:
         other = np.flatnonzero(values[codes] != column)
         # As in R, numbers that agree to 15 digits are one level. So is a level's Float32.
         nearest, x = values[codes[other]], column[other]
-        single = (nearest.astype(np.float32) == x) | (nearest == x.astype(np.float32))
-        close = (abs(nearest - x) <= 1e-14 * abs(x)) | (single & (nearest % 1 != 0))
+        slack = 1e-14 * abs(x)
+        single = (nearest.astype(np.float32) == x) | (abs(nearest - x.astype(np.float32)) <= slack)
+        close = (abs(nearest - x) <= slack) | (single & (nearest % 1 != 0))
         other = other[~close | (np.rint(x) == x)]
         codes[other] = np.where(np.isnan(column[other]), MISSING, UNSEEN)
         return codes
