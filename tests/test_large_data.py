@@ -1,6 +1,7 @@
 """Streams and clusters give what memory gives, however the rows are split."""
 
 import os
+import re
 import signal
 import time
 from itertools import pairwise
@@ -8,6 +9,7 @@ from itertools import pairwise
 import dask.dataframe as dd
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
@@ -158,3 +160,53 @@ def test_the_command_line_on_a_cluster(table, cluster, tmp_path, capsys, suffix)
     files = str(tmp_path / f"*.{suffix}")
     assert main(["fit", files, MODEL, "--scheduler", cluster.scheduler_address]) == 0
     assert capsys.readouterr().out == f"{bh.lm(MODEL, table)}\n"
+
+
+def both_ways(capsys, cluster, *arguments):
+    """What the command prints, which must be the same with and without the cluster."""
+    printed = []
+    for more in [], ["--scheduler", cluster.scheduler_address]:
+        printed.append((main(["fit", *map(str, arguments), *more]), *capsys.readouterr()))
+    assert printed[0] == printed[1]
+    return printed[0][1] + printed[0][2]
+
+
+def test_a_cluster_reads_text_files_as_one_table(cluster, tmp_path, capsys):
+    """Only the last file shows the decimal mark, the date order and that 'kind' holds labels."""
+    rng = np.random.default_rng(0)
+    for number, cents, kinds in (2, "", "12"), (9, "", "1a"), (10, ",5", "ab"):
+        lines = ["Sales by day", "", "y;price;day;kind;weight"]
+        for j, k in enumerate(rng.integers(1, 12, 40)):
+            day, weight = k + 12 * bool(cents), -999 if j == 3 else f"{k + j * j}"
+            price = f"{rng.integers(1, 9)}.250{cents}" if cents else str(rng.integers(100, 999))
+            lines.append(f"{rng.integers(99)};{price};{day}/{j % 9 + 1}/2024;{kinds[j % 2]};{weight}")
+        (tmp_path / f"{number}.csv").write_text("\n".join([*lines, "", "Source: our own books"]))
+    formula = "y ~ price + day + kind + weight"
+    printed = both_ways(capsys, cluster, tmp_path / "*.csv", formula, "--missing=-999", "--lags=2")
+    for note in "Sales by day", "Source: our", "250.5", "as the date", "3 of 120 rows", "kindb":
+        assert note in printed
+
+
+def test_a_cluster_reads_a_parquet_folder_as_read_does(table, cluster, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("betahat.data.sources.cluster._PARQUET_ROWS", 1000)
+    data = table.select("y", "a", "g", year=2020 + pl.col("k") % 3, code=pl.col("k") % 2)
+    data = data.to_pandas().astype({"g": pd.CategoricalDtype(["q", "p", "late"])})
+    data.assign(code=data.code.map("0{}".format)).set_axis(data.index[::-1] * 2).to_parquet(
+        tmp_path, partition_cols=["year", "code"]
+    )
+    printed = both_ways(capsys, cluster, tmp_path, "y ~ . - code + factor(code)", "--lags=2")
+    terms = re.findall(r"^(\S+) +-?\d\S* +\d\S* +-?\d", printed.split("Coefficients")[1], re.M)
+    assert terms == ["(Intercept)", "a", "gp", "glate", "year", "factor(code)01"]
+
+
+def test_a_cluster_reads_a_stata_file_with_its_notes(table, cluster, tmp_path, capsys):
+    data = table.select("y", "g").to_pandas().astype({"g": "category"})
+    data.to_stata(tmp_path / "d.dta", write_index=False)
+    assert "has value labels" in both_ways(capsys, cluster, tmp_path / "d.dta", "y ~ g")
+
+
+def test_a_damaged_file_on_a_cluster_is_our_error(table, cluster, tmp_path, capsys):
+    table.write_parquet(tmp_path / "0.parquet")
+    (tmp_path / "1.parquet").write_text("PAR1, and no more")
+    assert main(["fit", str(tmp_path), "y ~ a", "--scheduler", cluster.scheduler_address])
+    assert "Cannot read" in capsys.readouterr().err

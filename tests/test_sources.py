@@ -246,6 +246,14 @@ def test_a_partition_key_has_one_type_and_keeps_its_zeros(line):
     assert found.to_dict(as_series=False) == keys | {"k": [1.0, 2.5]}
 
 
+def test_pandas_stored_index_is_not_a_predictor(line):
+    line.sample(50, random_state=0).to_parquet("d.parquet")
+    assert bh.lm("y ~ .", "d.parquet").terms == ["(Intercept)", "x"]
+    line.set_index(pd.Index(np.arange(240) ** 2, name="id")).to_parquet("d.parquet")
+    assert bh.lm("y ~ .", "d.parquet").terms == ["(Intercept)", "x"]
+    assert bh.lm("y ~ x + id", "d.parquet").terms == ["(Intercept)", "x", "id"]
+
+
 @pytest.mark.parametrize("stream_above", [0, 1e9])
 @pytest.mark.parametrize(
     ("orders", "terms"),
@@ -376,6 +384,52 @@ def predicted(fit, new):
 
 def days(*parts):
     return date(*parts).toordinal() - date(1970, 1, 1).toordinal()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "cells", "values"),
+    [
+        ("{z}", {"missing": -999}, ["-999", "4"], [None, 4]),
+        ("{z}", {"missing": "refused"}, ["refused", "4"], [None, 4]),
+        ("{z}.250,5", {}, ["1.250"], [1250]),
+        ("{z}.250,5", {}, ["1,250"], [1.25]),
+        ("{z}.250,5", {}, ["1.250", "2.5"], [1.25, 2.5]),
+        ("{z},250", {"decimal": "."}, ["1,250"], [1250]),
+        ("{z} kg", {}, ["5 kg"], [5]),
+        ("{z} kg", {}, ["5"], [5]),
+        ("{z}{size}", {}, ["5K"], [5000]),
+        ("{z}K", {}, ["5K"], [5]),
+        ("{z}0-", {}, ["5-"], [-5]),
+        ("{day:%d/%m/%Y}", {}, ["03/04/2024"], [days(2024, 4, 3)]),
+        ("{day:%m/%d/%Y}", {}, ["03/04/2024"], [days(2024, 3, 4)]),
+        ("{day:%Y-%m-%d}", {"dates": "dmy"}, ["03/04/2024"], [days(2024, 4, 3)]),
+    ],
+)
+def test_new_rows_are_read_as_the_fitted_ones(pattern, options, cells, values):
+    written = (pattern.format(z=z, day=day, size="KM"[z % 2]) for z, day in zip(Z, DAYS))
+    Path("d.csv").write_text("y;x\n" + "".join(f"{y};{x}\n" for y, x in enumerate(written)))
+    Path("new.csv").write_text("id;x\n" + "".join(f"a;{cell}\n" for cell in cells))
+    fit = bh.lm("y ~ x", bh.read("d.csv", **options))
+    bh.save(fit, "m.json")
+    for model in fit, bh.load("m.json"):
+        assert predicted(model, "new.csv") == predicted(model, Path("new.csv")) == values
+    if "missing" not in options:
+        assert predicted(fit, {"x": cells}) == predicted(fit, pl.LazyFrame({"x": cells})) == values
+
+
+def test_a_point_between_commas_is_a_decimal_point():
+    Path("d.csv").write_text("y;x\n" + "".join(f"{y};{z},5\n" for y, z in enumerate(Z)))
+    Path("new.csv").write_text("id,x\na,1.125\n")
+    assert predicted(bh.lm("y ~ x", "d.csv"), "new.csv") == [1.125]
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize(("old", "new"), [("{} kg", "{} lb"), ("${}", "€{}"), ("{}K", "{}M")])
+def test_new_rows_in_another_unit_are_refused(old, new, rows):
+    fit = bh.lm("y ~ x", {"y": range(N), "x": list(map(old.format, Z))})
+    pl.DataFrame({"x": list(map(new.format, Z[:rows]))}).write_csv("new.csv")
+    with pytest.raises(bh.BetahatError, match="should hold"):
+        fit.predict("new.csv")
 
 
 @pytest.mark.parametrize("year", [[2025], [2025.0], np.array([2025]), ["2025"]])

@@ -29,6 +29,8 @@ def new_table(design: Design, new: Any, **options: Any) -> InputTable:
         for notation in design.notations.values():
             if notation.missing is not None:
                 options.setdefault("missing", notation.missing)
+            if notation.decimal:
+                options.setdefault("usual_decimal", notation.decimal)
     elif design.from_arrays and not isinstance(new, Source) and not is_named_table(new, wanted):
         given = [name for name in design.kinds if name not in (design.response, design.weights)]
         columns = dict(zip(given, matrix_columns(new, len(given)).values()))

@@ -1,7 +1,9 @@
 """Parquet files and folders."""
 
 import json
+import os
 import re
+from functools import partial
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -15,25 +17,35 @@ _UNNAMED_INDEX = r"^__(index_level_\d+|null_dask_index)__$"
 def read_parquet(
     files: dict[str, Any], partitioned: bool, may_stream: bool
 ) -> pl.DataFrame | pl.LazyFrame:
-    contents = list(files.values())
-    table = scan_parquet(contents, partitioned)
-    # Polars would lose the zeros of a key such as store=007.
-    if partitioned and (padded := set(re.findall(r"([^/\\]+)=0\d+[/\\]", "/".join(contents)))):
-        keys = {n: t for n, t in table.collect_schema().items() if f"{n}=" in contents[0]}
-        table = scan_parquet(contents, True, hive_schema=keys | dict.fromkeys(padded, pl.String))
-    table = table.select(pl.exclude(_UNNAMED_INDEX))
-    schema = table.collect_schema()
-    table = table.cast(_levels(contents, [n for n, t in schema.items() if t == pl.Categorical]))
-    if (
-        may_stream
-        and table.select(pl.len()).collect().item() * len(schema) * 8 > STREAM_PARQUET_ABOVE
-    ):
-        return table
+    table = parquet_table(list(files.values()), partitioned)
+    if may_stream:
+        size = table.select(pl.len()).collect().item() * table.collect_schema().len() * 8
+        if size > STREAM_PARQUET_ABOVE:
+            return table
     return table.collect()
 
 
-def scan_parquet(contents: list[Any], partitioned: bool, **options: Any) -> pl.LazyFrame:
-    return pl.scan_parquet(contents, glob=False, hive_partitioning=partitioned, **options)
+def parquet_table(contents: list[Any], partitioned: bool, each: Any = map) -> pl.LazyFrame:
+    """The files as one table. `each` applies a function to every file."""
+    table = scan_parquet(contents, partitioned)
+    schema = table.collect_schema()
+    # Polars would lose the zeros of a key such as store=007.
+    if partitioned and (padded := re.findall(r"([^/\\]+)=0\d+[/\\]", "/".join(contents))):
+        keys = partition_keys(schema, contents[0]) | dict.fromkeys(padded, pl.String)
+        table = scan_parquet(contents, True, keys)
+    names = [name for name, dtype in schema.items() if dtype == pl.Categorical]
+    if names and find_spec("pyarrow"):
+        found = [pair for file in each(partial(_levels, names), contents) for pair in file]
+        table = table.cast({n: common_order(o for m, o in found if m == n) for n in dict(found)})
+    return table.select(pl.exclude(_UNNAMED_INDEX))
+
+
+def scan_parquet(contents: list[Any], partitioned: bool, keys: Any = None) -> pl.LazyFrame:
+    return pl.scan_parquet(contents, glob=False, hive_partitioning=partitioned, hive_schema=keys)
+
+
+def partition_keys(schema: pl.Schema, path: str) -> dict[str, Any]:
+    return {name: dtype for name, dtype in schema.items() if f"{os.sep}{name}=" in path}
 
 
 def stored_index(content: str | bytes) -> list[str]:
@@ -42,23 +54,20 @@ def stored_index(content: str | bytes) -> list[str]:
     return [name for name in about.get("index_columns", ()) if isinstance(name, str)]
 
 
-def _levels(contents: list[Any], names: list[str]) -> dict[Any, pl.Enum]:
+def _levels(names: list[str], content: str | bytes) -> list[tuple[str, list[str]]]:
     """The order of pandas' categories and R's levels, which Arrow can read and Polars cannot."""
-    if not names or not find_spec("pyarrow"):
-        return {}
-    from pyarrow import BufferReader, parquet
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
 
-    found: dict[str, dict[tuple[str, ...], None]] = {}
-    for content in contents:
-        with parquet.ParquetFile(
-            content if isinstance(content, str) else BufferReader(content)
-        ) as file:
+    try:
+        with ParquetFile(content if isinstance(content, str) else pa.BufferReader(content)) as file:
             # Polars marks its own categories, which have no order.
-            ordered = [n for n in names if "_PL_" not in str(file.schema_arrow.field(n).metadata)]
-            for batch in file.iter_batches(2**22, columns=ordered):
-                for name in ordered:
-                    found.setdefault(name, {})[tuple(batch[name].dictionary.to_pylist())] = None
-    return {name: common_order(orders) for name, orders in found.items()}
+            coded = (f for f in file.schema_arrow if pa.types.is_dictionary(f.type))
+            names = [f.name for f in coded if f.name in names and "_PL_" not in str(f.metadata)]
+            batches = file.iter_batches(2**22, columns=names)
+            return [(n, batch[n].dictionary.to_pylist()) for batch in batches for n in names]
+    except pa.ArrowException as error:
+        raise OSError(str(error)) from None
 
 
 def common_order(orders: Iterable[Sequence[str]]) -> pl.Enum:

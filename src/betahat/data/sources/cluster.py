@@ -1,149 +1,30 @@
-"""Rows on a Dask cluster: workers summarise partitions, and only summaries travel."""
+"""Files read by the workers of a cluster, with the values and notes that `read` gives them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from os.path import abspath
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
-from betahat.data.kinds import is_string
-from betahat.data.reading.parquet import common_order
-from betahat.data.reading.paths import find_files
-from betahat.data.reading.read import Origin, read, unreadable
-from betahat.data.sources.frames import Column, as_column
-from betahat.data.sources.source import HEAD_ROWS, Batch, Source
+from betahat.data.kinds import TEXT, kind_of
+from betahat.data.reading import parquet
+from betahat.data.reading.body import Body, typed
+from betahat.data.reading.cells import Notation, Spelling, as_labels
+from betahat.data.reading.options import Options
+from betahat.data.reading.origin import Origin
+from betahat.data.reading.paths import file_format, find_files
+from betahat.data.reading.read import read, read_cells, unreadable, without_codes
+from betahat.data.sources.frames import Column
+from betahat.data.sources.partitions import Partitions, computed, require_height
+from betahat.data.sources.source import Batch, Source, column_named
+from betahat.data.text_columns import cells_of, parse
 from betahat.errors import BetahatError, import_extra
-from betahat.numerics.parallel import merged
+from betahat.numerics.block import Array
 
-T = TypeVar("T")
-_MERGED_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Cluster(Source):
-    columns: Mapping[str, Any]  # each name, to the partitions' own
-
-    def tasks(self, work: Callable[[Batch], Any]) -> list[Any]:
-        """`work` on each partition, not yet run."""
-        raise NotImplementedError
-
-    def empty(self) -> dict[str, Column]:
-        """The columns, without rows."""
-        raise NotImplementedError
-
-    @property
-    def names(self) -> Sequence[str]:
-        return list(self.columns)
-
-    def renamed(self, columns: Mapping[str, str]) -> "Cluster":
-        return replace(self, columns={new: self.columns[own] for new, own in columns.items()})
-
-    def head(self) -> Mapping[str, Column]:
-        columns = self.empty()
-        if texts := {name: name for name, column in columns.items() if is_string(column)}:
-            columns |= computed(self.renamed(texts).tasks(_first_values)[:1])[0]
-        return columns
-
-    def batches(self, size: int) -> Iterator[Batch]:
-        for task in self.tasks(lambda batch: batch):
-            yield from computed([task])[0].split(size)
-
-    def fold(
-        self, summarise: Callable[[Batch], T | None], merge: Callable[[T, T], T], size: int
-    ) -> T | None:
-        from dask import delayed
-
-        tasks = self.tasks(lambda batch: merged(map(summarise, batch.split(size)), merge))
-        join, step = delayed(lambda *summaries: merged(summaries, merge)), _MERGED_AT_ONCE
-        while len(tasks) > 1:
-            tasks = [join(*tasks[i : i + step]) for i in range(0, len(tasks), step)]
-        return computed(tasks)[0]
-
-
-def _first_values(batch: Batch) -> dict[str, Column]:
-    return {name: column[:HEAD_ROWS] for name, column in batch.columns.items()}
-
-
-def computed(tasks: Sequence[Any]) -> Sequence[Any]:
-    from dask import compute
-
-    try:
-        return compute(*tasks)
-    except (BetahatError, MemoryError):
-        raise
-    except Exception as error:  # Dask passes on whatever Arrow, pandas or the user's code raised
-        raise unreadable(error) from error
-
-
-@dataclass(frozen=True)
-class DaskFrame(Cluster):
-    frame: Any
-    # What has been found out so far, shared by every choice of the frame's columns.
-    heights: dict[int, Sequence[int]] = field(default_factory=dict)  # by the number of partitions
-    levels: dict[Any, pl.Enum] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, frame: Any) -> "DaskFrame":
-        return cls({str(key): key for key in frame.columns}, frame)
-
-    def _partitions(self, keys: Sequence[Any]) -> list[Any]:
-        # Fully optimised, Dask would join small partitions according to the columns chosen.
-        return self.frame[list(dict.fromkeys(keys))].simplify().to_delayed(optimize_graph=False)
-
-    def _heights(self, partitions: Sequence[Any]) -> Sequence[int]:
-        """Counted in one column, unless that is split in another way."""
-        from dask import delayed
-
-        if len(partitions) not in self.heights:
-            narrow = self._partitions(list(self.columns.values())[:1])
-            counted = narrow if len(narrow) == len(partitions) else partitions
-            self.heights[len(partitions)] = computed([delayed(len)(part) for part in counted])
-        return self.heights[len(partitions)]
-
-    def _levels(self) -> dict[str, pl.Enum]:
-        """Each categorical column's levels in all the partitions, which may each have their own."""
-        from dask import delayed
-
-        types = {name: column.dtype for name, column in self._from_meta().items()}
-        keys = {name: k for name, k in self.columns.items() if isinstance(types[name], pl.Enum)}
-        if new := [key for key in keys.values() if key not in self.levels]:
-            found = computed([delayed(_categories)(part, new) for part in self._partitions(new)])
-            self.levels.update(zip(new, map(common_order, zip(*found))))
-        return {name: self.levels[key] for name, key in keys.items()}
-
-    def _from_meta(self) -> dict[str, Column]:
-        return {name: as_column(self.frame._meta[key], name) for name, key in self.columns.items()}
-
-    def empty(self) -> dict[str, Column]:
-        levelled = {name: pl.Series(name, [], enum) for name, enum in self._levels().items()}
-        return self._from_meta() | levelled
-
-    def tasks(self, work: Callable[[Batch], Any]) -> list[Any]:
-        from dask import delayed
-
-        keys, levels = self.columns, self._levels()
-        heights = self._heights(partitions := self._partitions(list(keys.values())))
-
-        def task(part: Any, start: int, height: int) -> Any:
-            if len(part) != height:
-                raise BetahatError(
-                    "A partition of the data has changed since it was first read for this model. "
-                    "Fit it again; if the files are the same, persist() the Dask frame first."
-                )
-            columns = {name: as_column(part[key], name) for name, key in keys.items()}
-            columns |= {name: pl.Series(columns[name]).cast(enum) for name, enum in levels.items()}
-            return work(Batch(columns, start, height))
-
-        run = delayed(task)
-        return [run(*each) for each in zip(partitions, accumulate(heights, initial=0), heights)]
-
-
-def _categories(part: Any, keys: Sequence[Any]) -> list[list[str]]:
-    columns = (pl.Series(as_column(part[key], str(key))) for key in keys)
-    return [c.dtype.categories.to_list() if isinstance(c.dtype, pl.Enum) else [] for c in columns]
+_PARQUET_ROWS = 2_000_000  # in a partition
 
 
 def connected(address: str) -> Any:
@@ -155,21 +36,120 @@ def connected(address: str) -> Any:
         raise BetahatError(f"Cannot reach a Dask scheduler at '{address}': {error}") from None
 
 
-def read_on_cluster(path: str, options: Mapping[str, Any]) -> Any:
-    """Parquet is split by Dask; any other file is one partition, which a worker reads whole."""
-    frames = import_extra("dask.dataframe", "dask")
+def read_on_cluster(path: str, options: Mapping[str, Any]) -> Source:
+    """A large Parquet file is several partitions; any other file is one."""
     if path == "-":
         raise BetahatError("Workers cannot read standard input. Give them files.")
-    files = [abspath(name) for name in find_files(path)]
-    if all(name.endswith(".parquet") for name in files) and not options:
-        frame = frames.read_parquet(files)
-    else:
-        load = partial(_as_pandas, **options)
-        meta = import_extra("dask", "dask").delayed(load)(files[0]).head(0).compute()
-        frame = frames.from_map(load, files, meta=meta, enforce_metadata=False)
-    vars(frame)["betahat_origin"] = Origin(tuple(files))
-    return frame
+    names, checked = find_files(path), Options(**options)
+    files = [abspath(name) for name in names]
+    try:
+        kind = file_format(names[0], files[0])
+        if kind == "Parquet":
+            source, origin = _parquet(files, path not in names, checked.missing)
+        else:
+            source, origin = (_labelled if kind == "statistics" else _text)(files, options)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise unreadable(error) from None
+    notations = origin.notations or dict.fromkeys(source.names, checked.spelling.notation)
+    vars(source)["betahat_origin"] = replace(
+        origin, paths=tuple(files), options=checked.given(), notations=notations
+    )
+    return source
 
 
-def _as_pandas(path: str, **options: Any) -> Any:
-    return read(path, **options).to_pandas(use_pyarrow_extension_array=True)
+@dataclass(frozen=True)
+class _Files(Partitions):
+    schema: pl.Schema
+    parts: Sequence[tuple[Callable[[], pl.LazyFrame], int]]  # how to read each, and its height
+
+    @classmethod
+    def of(cls, schema: pl.Schema, parts: Iterable[Any]) -> "_Files":
+        return cls({name: name for name in schema}, schema, list(parts))
+
+    def empty(self) -> dict[str, Column]:
+        return {new: pl.Series(new, [], self.schema[own]) for new, own in self.columns.items()}
+
+    def tasks(self, work: Callable[[Batch], Any]) -> list[Any]:
+        from dask import delayed
+
+        columns = self.columns
+
+        def task(load: Callable[[], pl.LazyFrame], height: int, start: int) -> Any:
+            chosen = (column_named(own).alias(new) for new, own in columns.items())
+            require_height(part := load().select(chosen).collect(), height)
+            return work(Batch.of(part, start))
+
+        starts, run = accumulate((height for _, height in self.parts), initial=0), delayed(task)
+        return [run(load, height, start) for (load, height), start in zip(self.parts, starts)]
+
+
+def _on_workers(function: Callable[[Any], Any], files: Iterable[Any]) -> Sequence[Any]:
+    return computed(list(map(import_extra("dask", "dask").delayed(function), files)))
+
+
+def _parquet(files: list[str], partitioned: bool, missing: Any) -> tuple[Source, Origin]:
+    schema = parquet.parquet_table(files, partitioned, _on_workers).collect_schema()
+    keys = parquet.partition_keys(schema, files[0]) if partitioned else None
+    levels: Any = {name: dtype for name, dtype in schema.items() if dtype == pl.Enum}
+
+    def load(file: str, start: int) -> pl.LazyFrame:
+        table = parquet.scan_parquet([file], partitioned, keys).slice(start, _PARQUET_ROWS)
+        table = table.cast(levels).match_to_schema(schema, extra_columns="ignore")
+        return table if missing is None else without_codes(table, missing)
+
+    def height(file: str) -> int:
+        return parquet.scan_parquet([file], False).select(pl.len()).collect().item()
+
+    parts = (
+        (partial(load, file, start), min(rows - start, _PARQUET_ROWS))
+        for file, rows in zip(files, _on_workers(height, files))
+        for start in range(0, rows or 1, _PARQUET_ROWS)
+    )
+    return _Files.of(schema, parts), Origin(index=tuple(parquet.stored_index(files[0])))
+
+
+def _labelled(files: list[str], options: Mapping[str, Any]) -> tuple[Source, Origin]:
+    def outline(file: str) -> tuple[pl.Schema, int, Origin]:
+        table = read(file, **options)
+        return table.schema, table.height, vars(table)["betahat_origin"]
+
+    def load(file: str) -> pl.LazyFrame:
+        return read(file, **options).lazy().match_to_schema(schemas[0])
+
+    schemas, heights, origins = zip(*_on_workers(outline, files))
+    return _Files.of(schemas[0], zip((partial(load, f) for f in files), heights)), origins[0]
+
+
+def _text(files: list[str], options: Mapping[str, Any]) -> tuple[Source, Origin]:
+    """Workers read the cells as text. Their types are decided here, from a sample of all files."""
+
+    def outline(file: str) -> tuple[Body, int]:
+        body = read_cells(file, **options)
+        return replace(body, cells=body.cells.clear()), body.cells.height
+
+    def load(file: str) -> pl.LazyFrame:
+        return read_cells(file, **options).cells.lazy()
+
+    bodies, heights = zip(*_on_workers(outline, files))
+    first = bodies[0]
+    require_same_columns(files, [body.cells.columns for body in bodies])
+    source = _Files.of(first.cells.schema, zip((partial(load, f) for f in files), heights))
+    conversions, column_notes, notations = {}, dict(first.column_notes), {}
+    for name, cells in cells_of(source, source.names).items():
+        table, noted, found = typed(replace(first, cells=cells.text.to_frame()))
+        column_notes |= {name: noted[name]} if name in noted else {}
+        notations[name], kind = found[name], str(kind_of(table[name]))
+        conversions[name] = partial(_values, name, kind, found[name], first.spelling)
+    notes = tuple(dict.fromkeys(note for body in bodies for note in body.notes))
+    runs = tuple(first.runs) if len(bodies) == 1 else ()
+    origin = Origin((), notes, column_notes, notations=notations, sheet=first.sheet, runs=runs)
+    return source.converted(conversions), origin
+
+
+def _values(
+    name: str, kind: str, notation: Notation, spelling: Spelling, cells: Column, rows: Array
+) -> pl.Series:
+    if kind == TEXT:
+        return as_labels(pl.Series(name, cells), spelling)
+    values = parse(name, kind, notation, cells, rows).to_frame()
+    return (values if notation.missing is None else without_codes(values, notation.missing))[name]

@@ -12,7 +12,7 @@ from betahat.data.reading.cells import Notation
 from betahat.data.reading.origin import Origin
 from betahat.data.reading.read import scan
 from betahat.data.sources.alignment import index_of
-from betahat.data.sources.cluster import DaskFrame
+from betahat.data.sources.partitions import DaskFrame
 from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, snapshot
 from betahat.data.sources.source import Memory, Source, Stream, common_height
 
@@ -48,7 +48,7 @@ class InputTable:
     def formula_names(self, formula: str) -> tuple[str, ...]:
         """The columns that a formula sees. A stored pandas index is one only if it is named, so
         that it is no part of `.`."""
-        index = getattr(self.origin, "index", ())
+        index = self.origin.index if self.origin else ()
         hidden = {
             name
             for name in index
@@ -62,11 +62,8 @@ class InputTable:
 
     def notations(self, columns: Mapping[str, str]) -> dict[str, Notation]:
         """How these columns were written, if they came from a file."""
-        if self.origin is None:
-            return {}
-        given = self.origin.options
-        notation = Notation(given.get("decimal"), given.get("dates"), None, given.get("missing"))
-        return dict.fromkeys(columns, notation)
+        known = self.origin.notations if self.origin else {}
+        return {name: known[own] for name, own in columns.items() if own in known}
 
     def source(self, columns: Mapping[str, str], extra: Mapping[str, Any] = {}) -> Source:
         """`columns` maps each name wanted to the table's own. `extra` holds columns given apart."""
