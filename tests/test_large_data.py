@@ -174,12 +174,14 @@ def both_ways(capsys, cluster, *arguments):
 def test_a_cluster_reads_text_files_as_one_table(cluster, tmp_path, capsys):
     """Only the last file shows the decimal mark, the date order and that 'kind' holds labels."""
     rng = np.random.default_rng(0)
-    for number, cents, kinds in (2, "", "12"), (9, "", "1a"), (10, ",5", "ab"):
+    for number, cents, kinds in (2, "", "12"), (9, "", "ab"), (10, ",5", "ab"):
         lines = ["Sales by day", "", "y;price;day;kind;weight"]
         for j, k in enumerate(rng.integers(1, 12, 40)):
             day, weight = k + 12 * bool(cents), -999 if j == 3 else f"{k + j * j}"
             price = f"{rng.integers(1, 9)}.250{cents}" if cents else str(rng.integers(100, 999))
-            lines.append(f"{rng.integers(99)};{price};{day}/{j % 9 + 1}/2024;{kinds[j % 2]};{weight}")
+            lines.append(
+                f"{rng.integers(99)};{price};{day}/{j % 9 + 1}/2024;{kinds[j % 2]};{weight}"
+            )
         (tmp_path / f"{number}.csv").write_text("\n".join([*lines, "", "Source: our own books"]))
     formula = "y ~ price + day + kind + weight"
     printed = both_ways(capsys, cluster, tmp_path / "*.csv", formula, "--missing=-999", "--lags=2")
@@ -187,7 +189,9 @@ def test_a_cluster_reads_text_files_as_one_table(cluster, tmp_path, capsys):
         assert note in printed
 
 
-def test_a_cluster_reads_a_parquet_folder_as_read_does(table, cluster, tmp_path, capsys, monkeypatch):
+def test_a_cluster_reads_a_parquet_folder_as_read_does(
+    table, cluster, tmp_path, capsys, monkeypatch
+):
     monkeypatch.setattr("betahat.data.sources.cluster._PARQUET_ROWS", 1000)
     data = table.select("y", "a", "g", year=2020 + pl.col("k") % 3, code=pl.col("k") % 2)
     data = data.to_pandas().astype({"g": pd.CategoricalDtype(["q", "p", "late"])})

@@ -154,3 +154,11 @@ def test_lists_of_rows_and_single_values(data):
     assert fit.coef == approx(bh.lm("y ~ x + z", data).coef)
     assert fit.predict([{"x": 1}, {"x": 1, "z": 2}])["fit"].is_null().to_list() == [True, False]
     assert fit.predict({"x": 1, "z": [2, 3]}).equals(fit.predict({"x": [1, 1], "z": [2, 3]}))
+
+
+def test_a_rows_labels_are_not_ignored(data):
+    row = pd.Series({"z": 1.0, "ex": 2.0})
+    with pytest.raises(bh.BetahatError, match="no column 'x'"):
+        bh.lm(x=data[["x", "z"]], y=data.y).predict(row)
+    unnamed = bh.lm(x=data[["x", "z"]].to_numpy(), y=data.y)
+    assert unnamed.predict(row).equals(unnamed.predict([1.0, 2.0]))

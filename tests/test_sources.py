@@ -458,3 +458,8 @@ def test_categories_of_arrow_and_of_an_empty_first_file():
     in_arrow = table.to_pandas(use_pyarrow_extension_array=True)
     for source in in_arrow, dd.from_pandas(in_arrow, 2), *split_sources(table, [0, 0, 1, 6]):
         assert bh.lm("y ~ g", source).terms == ["(Intercept)", "ghi"]
+
+
+def test_no_new_rows_give_no_predictions(line):
+    empty = pl.LazyFrame(schema={"x": pl.String})
+    assert bh.lm("y ~ x", line).predict(empty).height == 0

@@ -119,11 +119,15 @@ def names(data, places=(19,), **options):
     return bh.lm("mpg ~ wt", data, **options).rows.names(places)
 
 
-def test_rows_are_named_by_a_label_column(cars):
+def test_rows_are_named_by_a_label_column(cars, tmp_path):
     wanted = [("Toyota Corolla", "Toyota Corolla")]
     repeated = cars.select(pl.lit("car").alias("kind"), pl.all())
     for data in cars, repeated, cars.to_pandas(), cars.to_pandas().set_index("model"):
         assert names(data) == names(data, where="cyl == 4") == wanted
+    cars.write_csv(tmp_path / "cars.csv")
+    assert names(tmp_path / "cars.csv")[0].phrase == "Toyota Corolla (line 21 of the file)"
+    cars.drop("model").write_excel(tmp_path / "cars.xlsx", position="A4")
+    assert names(tmp_path / "cars.xlsx") == [("24", "row 24 of the sheet")]
     for data in cars.drop("model"), cars.lazy(), cars.drop("model").cast({"wt": pl.String}):
         assert names(data) == [("19", "row 19 (the 20th row of data)")]
 

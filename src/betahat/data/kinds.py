@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from betahat.data.reading.cells import Spelling, interpret
+from betahat.data.reading.cells import Spelling, read_column
 from betahat.data.sources.frames import Column, spelt_as_levels
 from betahat.errors import BetahatError
 
@@ -35,15 +35,7 @@ def is_single_precision(column: Column) -> bool:
     return isinstance(column.dtype, pl.Float32)
 
 
-def parsed(column: Column, first_row: int = 0) -> Column:
-    """Numbers, dates and Booleans that are held as text, as what they are. Labels are untouched."""
-    if not isinstance(column, pl.Series) or not is_string(column):
-        return column
-    converted = interpret(column, Spelling(), first_row)[0]
-    return column if is_string(converted) else converted
-
-
-def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
+def as_kind(column: Column, kind: str, name: str, first_row: int = 0) -> Column:
     """Text as a Series; all else as doubles, with NaN for missing and dates as days since 1970."""
     if kind == TEXT:
         if isinstance(column, pl.Series) and kind_of(column) == TEXT:
@@ -55,7 +47,8 @@ def as_kind(column: Column, kind: str, name: str, first_row: int) -> Column:
     if isinstance(dtype, pl.Float64) or (isinstance(dtype, pl.Int64) and kind != DATE):
         return column.to_numpy().astype(float, copy=False)
     if kind_of(column) == TEXT:
-        column = interpret(column.cast(pl.String).alias(name), Spelling(), first_row)[0]
+        rows = range(first_row, first_row + len(column))
+        column = read_column(column.cast(pl.String).alias(name), Spelling(), rows).values
     require_kind(column, kind, name)
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)

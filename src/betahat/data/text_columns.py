@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, require_kind
@@ -75,7 +76,7 @@ def cells_of(source: Source, names: Sequence[str]) -> dict[str, Cells]:
         return [_thinned(pl.concat(both)) for both in zip(a, b)]
 
     if (samples := chosen.fold(draw, merge, _BATCH_ROWS)) is None:
-        raise BetahatError("The data has no rows.")
+        return {name: Cells(pl.Series(name, [], pl.String), np.zeros(0, int)) for name in names}
     return {n: Cells(s["cell"].alias(n), s["row"].to_numpy()) for n, s in zip(names, samples)}
 
 

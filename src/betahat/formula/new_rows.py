@@ -11,7 +11,7 @@ import polars as pl
 
 from betahat.data.kinds import NUMBER, TEXT, is_like, kind_of, require_kind
 from betahat.data.reading.cells import Notation
-from betahat.data.sources.frames import Column, Names, is_named_table, matrix_columns
+from betahat.data.sources.frames import Column, Names, as_table, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
 from betahat.data.sources.source import Batch, Memory, Source, common_height
 from betahat.data.text_columns import as_wanted, cells_of, require_unit, with_values
@@ -31,10 +31,13 @@ def new_table(design: Design, new: Any, **options: Any) -> InputTable:
                 options.setdefault("missing", notation.missing)
             if notation.decimal:
                 options.setdefault("usual_decimal", notation.decimal)
-    elif design.from_arrays and not isinstance(new, Source) and not is_named_table(new, wanted):
+    elif design.from_arrays and not isinstance(new, Source) and not is_named_table(new):
         given = [name for name in design.kinds if name not in (design.response, design.weights)]
-        columns = dict(zip(given, matrix_columns(new, len(given)).values()))
-        return InputTable(Memory(columns, common_height(columns)))
+        row = as_table(new, wanted)
+        # A row's labels count unless the fit had no names, or they may label one column's values.
+        if row is new or (not wanted(list(row)) and (len(given) == 1 or "x1" in given)):
+            columns = dict(zip(given, matrix_columns(new, len(given)).values()))
+            return InputTable(Memory(columns, common_height(columns)))
     return InputTable(new, wanted, **options)
 
 

@@ -1,14 +1,15 @@
 """`where=`: the rows that meet a condition, as a source that keeps their places in the input."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.data.sources.input_table import InputTable
-from betahat.data.sources.source import Batch, Converted, Filtered, Memory, Source
+from betahat.data.sources.source import Batch, Conversions, Converted, Filtered, Memory, Source
 from betahat.errors import BetahatError, count
 from betahat.formula.conditions import row_condition
 from betahat.numerics.block import Array
@@ -41,11 +42,7 @@ def chosen_rows(
         conversions = (
             condition.source.conversions if isinstance(condition.source, Converted) else {}
         )
-
-        def meets(batch: Batch) -> Array:
-            own = {name: batch.columns[key] for key, name in tested.items()}
-            return holds(replace(batch, columns=own).converted(conversions))
-
+        meets = partial(_meets, holds, tested, conversions)
         both = {**columns, **{key: condition.columns[name] for key, name in tested.items()}}
         source = Filtered(table.source(both), meets, tuple(tested))
         counts = condition.source.fold(
@@ -55,3 +52,14 @@ def chosen_rows(
     if not kept:
         raise BetahatError(f"None of the {count(read, 'row')} meets the condition {where}.")
     return Chosen(source, read - kept, (f"Kept {kept:,} of {count(read, 'row')}, where {where}.",))
+
+
+def _meets(
+    holds: Callable[[Batch], Array],
+    tested: Mapping[str, str],
+    conversions: Conversions,
+    batch: Batch,
+) -> Array:
+    """The condition reads its own copies of the columns, whose text it may take another way."""
+    own = {name: batch.columns[key] for key, name in tested.items()}
+    return holds(replace(batch, columns=own).converted(conversions))

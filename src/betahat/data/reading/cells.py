@@ -117,11 +117,6 @@ def read_column(column: pl.Series, spelling: Spelling, rows: Places | None = Non
     return found._replace(note=f"In '{column.name}', read {', and '.join(done)}." if done else "")
 
 
-def interpret(column: pl.Series, spelling: Spelling, first_row: int = 0) -> tuple[pl.Series, str]:
-    found = read_column(column, spelling, range(first_row, first_row + len(column)))
-    return found.values, found.note
-
-
 def _are_plain_labels(column: pl.Series, spelling: Spelling) -> bool:
     """The common case, settled from the distinct cells: nothing to trim, mark or convert."""
 

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from functools import partial
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 

@@ -16,8 +16,15 @@ from betahat.data.reading.cells import Notation, Spelling, as_labels
 from betahat.data.reading.options import Options
 from betahat.data.reading.origin import Origin
 from betahat.data.reading.paths import file_format, find_files
-from betahat.data.reading.read import read, read_cells, unreadable, without_codes
+from betahat.data.reading.read import (
+    _require_same_columns,
+    read,
+    read_cells,
+    unreadable,
+    without_codes,
+)
 from betahat.data.sources.frames import Column
+from betahat.data.sources.input_table import Data
 from betahat.data.sources.partitions import Partitions, computed, require_height
 from betahat.data.sources.source import Batch, Source, column_named
 from betahat.data.text_columns import cells_of, parse
@@ -36,7 +43,7 @@ def connected(address: str) -> Any:
         raise BetahatError(f"Cannot reach a Dask scheduler at '{address}': {error}") from None
 
 
-def read_on_cluster(path: str, options: Mapping[str, Any]) -> Source:
+def read_on_cluster(path: str, options: Mapping[str, Any]) -> Data:
     """A large Parquet file is several partitions; any other file is one."""
     if path == "-":
         raise BetahatError("Workers cannot read standard input. Give them files.")
@@ -132,7 +139,7 @@ def _text(files: list[str], options: Mapping[str, Any]) -> tuple[Source, Origin]
 
     bodies, heights = zip(*_on_workers(outline, files))
     first = bodies[0]
-    require_same_columns(files, [body.cells.columns for body in bodies])
+    _require_same_columns(files, [body.cells.columns for body in bodies])
     source = _Files.of(first.cells.schema, zip((partial(load, f) for f in files), heights))
     conversions, column_notes, notations = {}, dict(first.column_notes), {}
     for name, cells in cells_of(source, source.names).items():

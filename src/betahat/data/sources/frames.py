@@ -90,7 +90,11 @@ def _dict_columns(data: Mapping[Any, Any]) -> Callable[[Any], Column]:
     height = next(map(len, lists), 1)
 
     def fetch(key: Any) -> Column:
-        values = [data[key]] * height if _is_single(data[key]) else data[key]
+        values = data[key]
+        if _is_single(values):
+            values = (
+                np.repeat(values, height) if isinstance(values, np.ndarray) else [values] * height
+            )
         return as_column(aligned(values, index, str(key)), str(key))
 
     return fetch
@@ -260,11 +264,7 @@ def _from_arrow(array: Any, name: str) -> Column:
     return column.cast(pl.Enum(pl.Series(whole.dictionary).drop_nulls()))
 
 
-def is_named_table(x: Any, wanted: Wanted = None) -> bool:
-    """Whether x has columns with names. A Series has only if those are the names `wanted`."""
-    if _is_series(x):
-        return bool(wanted and wanted(list(_series_as_table(x, wanted) or ())))
-    x = as_table(x)
+def is_named_table(x: Any) -> bool:
     if isinstance(x, pl.LazyFrame):
         return True
     names = getattr(x, "column_names", getattr(x, "columns", [0]))

@@ -12,8 +12,8 @@ from betahat.data.reading.cells import Notation
 from betahat.data.reading.origin import Origin
 from betahat.data.reading.read import scan
 from betahat.data.sources.alignment import index_of
-from betahat.data.sources.partitions import DaskFrame
 from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, snapshot
+from betahat.data.sources.partitions import DaskFrame
 from betahat.data.sources.source import Memory, Source, Stream, common_height
 
 

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate
-from os.path import abspath
 from typing import Any, TypeVar
 
 import polars as pl
 
 from betahat.data.kinds import is_string
 from betahat.data.reading.parquet import common_order
-from betahat.data.reading.paths import find_files
-from betahat.data.reading.read import Origin, read, unreadable
+from betahat.data.reading.read import unreadable
 from betahat.data.sources.frames import Column, as_column
 from betahat.data.sources.source import HEAD_ROWS, Batch, Source
-from betahat.errors import BetahatError, import_extra
+from betahat.errors import BetahatError
 from betahat.numerics.parallel import merged
 
 T = TypeVar("T")
@@ -148,5 +145,3 @@ class DaskFrame(Partitions):
 def _categories(part: Any, keys: Sequence[Any]) -> list[list[str]]:
     columns = (pl.Series(as_column(part[key], str(key))) for key in keys)
     return [c.dtype.categories.to_list() if isinstance(c.dtype, pl.Enum) else [] for c in columns]
-
-
