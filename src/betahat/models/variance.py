@@ -191,7 +191,7 @@ def _without_negatives(meat: Array, whitening: Whitening) -> Array:
     contrasts = whitening.whitened_coefficients
     values, vectors = np.linalg.eigh(contrasts @ meat @ contrasts.T)
     lifts = np.linalg.solve(contrasts, vectors * np.sqrt(np.maximum(-values, 0)))
-    # Rounding error must not stand in for the zeros, so their directions are projected out.
-    zeroed = np.linalg.qr(contrasts.T @ vectors[:, values < 0])[0]
-    rest = np.eye(len(meat)) - zeroed @ zeroed.T
-    return rest @ (meat + lifts @ lifts.T) @ rest
+    # Rounding error must not stand in for the zeros. Their number is the same in any coordinates.
+    zeros = np.count_nonzero(np.linalg.eigvalsh(meat) < 0)
+    values, vectors = np.linalg.eigh(meat + lifts @ lifts.T)
+    return cross((vectors * np.sqrt(abs(values)))[:, zeros:].T)
