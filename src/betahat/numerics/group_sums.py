@@ -1,0 +1,48 @@
+"""Columns summed by group, as a mergeable summary whose cost does not grow with the groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.numerics.block import Array
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """Rows wait until they outnumber the groups: only then is a table of all groups worth making.
+
+    Columns and totals have a row for each column of the data.
+    """
+
+    groups: int
+    waiting: tuple[tuple[Array, Array], ...] = ()  # codes, and the columns of those rows
+    summed: Array | None = None
+
+    @classmethod
+    def of(cls, codes: Array, groups: int, columns: Array) -> "GroupSums":
+        return cls(groups, ((codes, columns),))._settled()
+
+    def merge(self, other: "GroupSums") -> "GroupSums":
+        """Neither may be used again."""
+        summed = other.summed if self.summed is None else self.summed
+        if self.summed is not None and other.summed is not None:
+            summed += other.summed
+        return GroupSums(self.groups, self.waiting + other.waiting, summed)._settled()
+
+    def _settled(self) -> "GroupSums":
+        if sum(len(codes) for codes, _ in self.waiting) < self.groups:
+            return self
+        return GroupSums(self.groups, (), self.totals())
+
+    def totals(self) -> Array:
+        """It may not be used again."""
+        if not self.waiting:
+            return np.asarray(self.summed)
+        codes = np.concatenate([codes for codes, _ in self.waiting], dtype=np.intp)
+        width = len(self.waiting[0][1])
+        totals = np.zeros((width, self.groups)) if self.summed is None else self.summed
+        for j, total in enumerate(totals):
+            pieces = [columns[j] for _, columns in self.waiting]
+            column = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            total += np.bincount(codes, column, self.groups)
+        return totals

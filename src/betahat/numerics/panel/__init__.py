@@ -1,0 +1,1 @@
+"""Absorbing factors of many levels. A factor is its rows' codes, from 0 to below its size."""

@@ -1,0 +1,94 @@
+"""How rows link the levels of factors: singletons, connected sets and nesting."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from betahat.numerics.block import Array
+
+_MOST_ROWS = 2**18  # at a time
+
+
+class Factor(NamedTuple):
+    codes: Array
+    size: int
+
+    def totals(self, weights: Array | None) -> Array:
+        """The weight of each level."""
+        return np.bincount(self.codes, weights, self.size).astype(float, copy=False)
+
+
+def singletons(factors: Sequence[Factor]) -> Array:
+    """The rows that are alone in a level, or become so when others are dropped, in order."""
+    counts = [np.bincount(codes, minlength=size) for codes, size in factors]
+    lonely = [np.flatnonzero(each == 1) for each in counts]
+    if not any(map(len, lonely)):
+        return np.zeros(0, int)
+    # Once a level has one row left, the sum of its rows' places is that row's place. So a round
+    # costs only as much as the rows that it drops, and a long chain of rounds is cheap.
+    places = [np.zeros(size, np.int64) for _, size in factors]
+    for sums, (codes, _) in zip(places, factors):
+        np.add.at(sums, codes, np.arange(len(codes)))
+    dropped = []
+    while any(map(len, lonely)):
+        rows = np.unique(np.concatenate([sums[levels] for sums, levels in zip(places, lonely)]))
+        dropped.append(rows)
+        for j, (codes, _) in enumerate(factors):
+            levels = codes[rows]
+            np.subtract.at(counts[j], levels, 1)
+            np.subtract.at(places[j], levels, rows)
+            lonely[j] = levels[counts[j][levels] == 1]
+    return np.sort(np.concatenate(dropped))
+
+
+class ConnectedSets(NamedTuple):
+    """Of two factors: the sets of levels that rows link, and the set of each level of each."""
+
+    number: int
+    first: Array
+    second: Array
+
+
+def connected_sets(first: Factor, second: Factor) -> ConnectedSets:
+    """Every level must have a row. Well-linked factors are settled by their first rows."""
+    if first.size < second.size:
+        number, of_second, of_first = connected_sets(second, first)
+        return ConnectedSets(number, of_first, of_second)
+    number, sets = second.size, np.arange(second.size, dtype=np.int32)
+    partner = np.full(first.size, -1, np.int32)  # a level of the second that each has met
+    for rows in _growing_slices(len(first.codes)):
+        own, other = first.codes[rows].astype(np.intp), second.codes[rows]
+        met = partner.take(own)
+        partner[own[met < 0]] = other[met < 0]
+        a, b = sets.take(partner.take(own)), sets.take(other)
+        if len(new := np.flatnonzero(a != b)):
+            graph = sparse.coo_array((np.ones(len(new)), (a[new], b[new])), (number, number))
+            number, joined = connected_components(graph, directed=False)
+            sets = joined[sets]
+        if number == 1:
+            break
+    return ConnectedSets(number, sets[partner], sets)
+
+
+def is_nested(inner: Factor, outer: Factor) -> bool:
+    """Whether each level of `inner` has all its rows in one level of `outer`."""
+    if inner.codes is outer.codes:
+        return True
+    owner = np.full(inner.size, -1, np.int32)
+    for rows in _growing_slices(len(inner.codes)):
+        own, other = inner.codes[rows].astype(np.intp), outer.codes[rows]
+        new = owner.take(own) < 0
+        owner[own[new]] = other[new]
+        if (owner.take(own) != other).any():
+            return False
+    return True
+
+
+def _growing_slices(count: int) -> Iterator[slice]:
+    start, step = 0, 2**14
+    while start < count:
+        yield slice(start, start + step)
+        start, step = start + step, min(2 * step, max(_MOST_ROWS, count // 16))
