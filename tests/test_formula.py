@@ -33,7 +33,7 @@ from betahat.formula.quantities import value_and_gradient
         ("mpg ~ lgo(wt)", "no function 'lgo'. Did you mean 'log'"),
         ("mpg ~ wt^2", r"write I\(wt\^2\)"),
         ("mpg ~ 2 * wt", r"inside I\(\)"),
-        ("mpg ~ wt | cyl", "not a term"),
+        ("mpg ~ wt + (1 | cyl)", "not a term"),
         ("mpg ~ log(model)", "model is text"),
         ("model ~ wt", "response must be one number"),
         ("mpg ~ poly(cyl, 3)", "more than 3 distinct values"),

@@ -21,6 +21,7 @@ FITS = {
     "CR2": lambda d: bh.lm(MODEL, d, cluster="carb"),
     "aliased": lambda d: bh.lm(f"{MODEL} + I(2 * wt)", d),
     "exact": lambda d: bh.lm("I(2 * wt) ~ wt + factor(cyl)", d),
+    "instruments": lambda d: bh.lm(f"{MODEL} | hp ~ disp + qsec", d),
     "lm_mle": lambda d: bh.lm_mle(MODEL, d),
     "lad": lambda d: bh.lad(MODEL, d),
     "lasso": lambda d: bh.lasso(MODEL, d),
@@ -67,7 +68,7 @@ def test_every_question_of_every_fit(cars, tmp_path, kind, loaded):
             assert str(error).endswith(".") and "None" not in str(error).replace("=None", "")
             refused.add(name)
     assert not refused & {"explain", "plot", "report"}
-    assert not refused or (kind, loaded) != ("lm", False)
+    assert refused <= {"first_stage", "fixed_effects"} or (kind, loaded) != ("lm", False)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -47,8 +47,8 @@ def answer(case, fit, data, question, options):
 
 def differences(got, expected):
     table, tolerance = expected["table"], expected["tolerance"]
-    if key := MATCH_ROWS_BY.get(expected["ask"]):
-        if expected["ask"] == "step" and len(got) != len(table[key]):
+    if key := MATCH_ROWS_BY.get(expected["ask"]) or expected.get("match", [None])[0]:
+        if expected["ask"] in ("step", "tidy") and len(got) != len(table[key]):
             yield f"kept {got[key].to_list()}, R kept {table[key]}"
         got = got[[got[key].to_list().index(value) for value in table[key]]]
     for name, wanted in table.items():

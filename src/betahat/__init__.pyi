@@ -16,6 +16,8 @@ from .analysis.inference.hypothesis import hypothesis as hypothesis
 from .analysis.inference.means import Means as Means
 from .analysis.inference.means import means as means
 from .analysis.inference.slopes import slopes as slopes
+from .analysis.panels.tables import first_stage as first_stage
+from .analysis.panels.tables import fixed_effects as fixed_effects
 from .analysis.selection.compare import compare as compare
 from .analysis.selection.cross_validation import cross_validate as cross_validate
 from .analysis.selection.step import step as step

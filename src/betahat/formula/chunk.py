@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 
@@ -15,6 +15,7 @@ from betahat.data.sources.source import Batch
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design, Term
 from betahat.formula.functions import evaluate
+from betahat.formula.groups import Grouping, label_column
 from betahat.formula.levels import UNSEEN
 from betahat.numerics.block import Array, Block, Indicators
 
@@ -35,6 +36,7 @@ class Chunk:
     offset: Array | float = 0.0
     ranges: Array | None = None  # the least and greatest of each numeric predictor
     dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and culprit
+    codes: Mapping[tuple[str, ...], Array] = field(default_factory=dict)  # of a `Grouping`
 
     @property
     def rows(self) -> Array:
@@ -60,15 +62,17 @@ def encode(
     fitting: bool = True,
     labels: Sequence[str] = (),
     excluded: Array | None = None,
+    grouping: Grouping | None = None,
     complete: bool = False,
 ) -> Chunk:
-    """`fitting` adds the response and the weights. Rows must also have the columns in `labels`,
-    and not be among the `excluded`. `complete` skips the checks, for rows that once passed."""
-    kinds, height = design.kinds, batch.height
+    """`fitting` adds the response and the weights. Rows must also have a value of each variable
+    in `labels` and a level in the `grouping`, and not be among the `excluded`. `complete` skips
+    the checks, for rows that once passed."""
+    kinds, height, unused = design.kinds, batch.height, design.only_absorbed
     columns = {
         name: as_kind(column, kinds[name], name, batch.start)
         for name, column in batch.columns.items()
-        if name in kinds
+        if name in kinds and name not in unused
     }
     response = design.response if fitting else None
     wanted = [*design.variables, *design.offsets, *filter(None, [response])]
@@ -91,6 +95,8 @@ def encode(
     np.concatenate(arrays, out=buffer[1:].reshape(-1))
     block = Block(buffer[:dense].T, np.array([*at, len(design.names)]), tuple(sparse))
     chunk = Chunk(block, batch, columns, values, None, weights, offset)
+    if grouping:
+        chunk.codes = grouping.codes(design, batch)
     if complete:
         return chunk
 
@@ -108,10 +114,24 @@ def encode(
             chunk.block = Block(buffer[:dense].T, block.at, tuple(p.take(kept) for p in sparse))
             chunk.weights = None if weights is None else weights[kept]
             chunk.offset = offset[kept] if isinstance(offset, np.ndarray) else offset
-        ends = (np.fmin, np.inf), (np.fmax, -np.inf)
-        ranges = np.array([end.reduce(buffer, axis=1, initial=start) for end, start in ends])
+            chunk.codes = {key: codes[kept] for key, codes in chunk.codes.items()}
+        if len(kept) < height or np.isnan(ranges).any():
+            ends = (np.fmin, np.inf), (np.fmax, -np.inf)
+            ranges = np.array([end.reduce(buffer, axis=1, initial=start) for end, start in ends])
     chunk.ranges = ranges.take(ranged, axis=1)
     return chunk
+
+
+def without_instruments(chunk: Chunk, design: Design) -> Chunk:
+    """A chunk of `design.with_instruments`, as one of the design."""
+    ranges = None if chunk.ranges is None else own_ranges(chunk.ranges, design)
+    return replace(chunk, block=chunk.block.first(len(design.names)), ranges=ranges)
+
+
+def own_ranges(ranges: Array, design: Design) -> Array:
+    """The same, of the numeric predictors' ranges."""
+    every = (design.with_instruments or design).numeric_predictors
+    return ranges[:, [every.index(name) for name in design.numeric_predictors]]
 
 
 def _ranged_columns(design: Design, at: Sequence[int], dense: int) -> tuple[list[str], list[int]]:
@@ -204,15 +224,14 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
         keep = np.isin(batch.rows, excluded[first:stop], assume_unique=True, invert=True)
         chunk.dropped[EXCLUDED, ""] += int(np.count_nonzero(~keep))
     present = keep.copy()
-    needed = list(labels)
+    absent = {name: _absent(label_column(design, name, batch)) for name in labels}
     if chunk.weights is not None:
         wrong = (chunk.weights < 0) | np.isinf(chunk.weights)
         refuse(wrong, f"The weight '{design.weights}' is negative or infinite")
         tally(ZERO_WEIGHT, "", chunk.weights == 0)
         present &= chunk.weights != 0
-        needed.append(str(design.weights))
+        absent[str(design.weights)] = np.isnan(chunk.weights)
     keep &= present
-    absent = {name: _absent(chunk.columns.get(name, batch.columns[name])) for name in needed}
     for rows in absent.values():
         keep &= ~rows
     suspects = []
@@ -232,6 +251,8 @@ def _usable(chunk: Chunk, design: Design, labels: Sequence[str], excluded: Array
     for name, rows in absent.items():
         tally(MISSING_IN, name, rows)
     tally(MISSING_IN, "", ~keep)
+    for codes in chunk.codes.values():
+        keep &= codes >= 0
 
     for label in suspects:
         value = chunk.values[label]
@@ -260,4 +281,4 @@ def _absent(column: Column) -> Array:
         return column.is_nan().fill_null(True).to_numpy()
     if kind_of(column) == TEXT:
         return (column.cast(pl.String).str.strip_chars() == "").fill_null(True).to_numpy()
-    return column.is_null().to_numpy()
+    return column.is_null().to_numpy() if column.has_nulls() else np.zeros(len(column), bool)

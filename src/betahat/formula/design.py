@@ -50,6 +50,11 @@ class Design:
     # How each column was written, where it came as text or from a file. New rows are read alike.
     notations: dict[str, Notation] = field(default_factory=dict, metadata={"saved": False})
     nodes: dict[str, Node] = field(default_factory=dict, metadata={"saved": False})  # by label
+    absorbed: tuple[tuple[str, ...], ...] = ()  # each absorbed factor's variables
+    instrumented: tuple[str, ...] = ()  # the labels of those terms, which follow the others
+    instruments: tuple[str, ...] = ()  # the labels of the excluded instruments
+    # The instruments are the last terms, until `without_instruments` moves that design here.
+    with_instruments: "Design | None" = None
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -73,9 +78,31 @@ class Design:
 
     @cached_property
     def predictors(self) -> list[str]:
-        """The table's columns that a prediction needs."""
+        """The table's columns that the terms and offsets use."""
         nodes = (self.nodes[label] for label in (*self.variables, *self.offsets))
         return list({name: None for node in nodes for name in node.names()})
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The predictors, and the columns of the absorbed factors."""
+        nodes = (self.nodes[label] for factor in self.absorbed for label in factor)
+        return list(dict.fromkeys([*self.predictors, *(n for node in nodes for n in node.names())]))
+
+    @cached_property
+    def only_absorbed(self) -> set[str]:
+        """The columns that serve for nothing else."""
+        response = self.nodes[self.response].names() if self.response else []
+        return {*self.needed} - {*self.predictors, *response, self.weights}
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model can fit a constant: by its intercept, or by absorbed effects."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the formula has no '|'."""
+        return not (self.absorbed or self.instrumented)
 
     @cached_property
     def numeric_predictors(self) -> list[str]:
@@ -105,7 +132,7 @@ class Design:
         used = {label for term in terms for label in term}
         levels = {k: v for k, v in (self.levels if levels is None else levels).items() if k in used}
         names, laid_out = [INTERCEPT], []
-        for variables, full in zip(terms, _full_factors(terms, levels, self.intercept)):
+        for variables, full in zip(terms, self._coding(terms, levels)):
             start = len(names)
             first = variables[0]
             if len(variables) == 1 and first not in levels and not self.nodes[first].args:
@@ -128,6 +155,26 @@ class Design:
             )
         return replace(self, levels=levels, terms=tuple(laid_out), names=tuple(names))
 
+    def _coding(
+        self, terms: Sequence[tuple[str, ...]], factors: Collection[str]
+    ) -> list[tuple[str, ...]]:
+        """Instruments are coded as in the first stage, which lacks the instrumented terms."""
+        coding = list(_full_factors(terms, factors, self.has_constant))
+        if self.instruments:
+            first = [term for term in terms if ":".join(term) not in self.instrumented]
+            for term, full in zip(first, _full_factors(first, factors, self.has_constant)):
+                coding[terms.index(term)] = full
+        return coding
+
+    def places(self, labels: Collection[str]) -> list[int]:
+        """In Z, of the columns of the terms that have these labels."""
+        return [j for t in self.terms if t.label in labels for j in range(t.start, t.stop)]
+
+    def without_instruments(self) -> "Design":
+        """The design of the model's own terms, which remembers this one."""
+        own = [term.variables for term in self.terms if term.label not in self.instruments]
+        return replace(self.with_terms(own), with_instruments=self) if self.instrumented else self
+
     def _part_names(self, label: str, levels: Levels | None, full: bool) -> list[str]:
         if levels is not None:
             return [label + name for name in levels.names[not full :]]
@@ -140,11 +187,26 @@ class Design:
             return self
         # As in R, an interaction's variables are in the order that the new formula has them.
         order = {v: j for j, v in enumerate(dict.fromkeys(v for t in terms for v in t.variables))}
-        design = self.with_terms([tuple(sorted(t.variables, key=order.__getitem__)) for t in terms])
-        labels = [*(term.label for term in design.terms), *self.offsets]
-        if not self.intercept:
+        ordinary = [t for t in terms if t.label not in self.instrumented]
+        chosen = [tuple(sorted(t.variables, key=order.__getitem__)) for t in ordinary]
+        labels = [*map(":".join, chosen), *self.offsets]
+        if not self.has_constant:
             labels.insert(0, "0")
-        return replace(design, formula=f"{self.response} ~ {' + '.join(labels) or 1}")
+        instrumented = tuple(t.label for t in terms if t.label in self.instrumented)
+        instruments = self.instruments if instrumented else ()
+        whole = self.with_instruments or self
+        chosen += [t.variables for t in whole.terms if t.label in (*instrumented, *instruments)]
+        design = replace(whole, instrumented=instrumented, instruments=instruments)
+        formula = f"{self.response} ~ {' + '.join(labels) or 1}{design.after_terms}"
+        return replace(design, formula=formula).with_terms(chosen).without_instruments()
+
+    @property
+    def after_terms(self) -> str:
+        """The formula from its first '|' on, such as ' | person + year'; empty if it is plain."""
+        parts = [" + ".join(map("^".join, self.absorbed))]
+        if self.instrumented:
+            parts.append(f"{' + '.join(self.instrumented)} ~ {' + '.join(self.instruments)}")
+        return "".join(f" | {part}" for part in parts if part)
 
 
 def _full_factors(

@@ -15,7 +15,7 @@ from betahat.errors import BetahatError
 from betahat.formula.constants import learn_constants
 from betahat.formula.design import Design
 from betahat.formula.factors import learn_levels
-from betahat.formula.functions import FACTOR, check, is_learned
+from betahat.formula.functions import FACTOR, check, is_learned, width
 from betahat.formula.levels import Levels
 from betahat.formula.meaning import require_no_zone
 from betahat.formula.syntax import Mistake, Node, name_node
@@ -88,8 +88,11 @@ def _draft(
     kinds, response, nodes = dict(columns), outline.response, outline.nodes
     if weights and kinds[weights] not in (NUMBER, LOGICAL):
         raise BetahatError(f"The weights must be numbers, but '{weights}' holds {kinds[weights]}.")
+    absorbed = {node.label: node for factor in outline.absorbed for node in factor}
     try:
         found = {label: check(node, kinds) for label, node in nodes.items()}
+        for node in (node for node in absorbed.values() if width(node) > 1 or not node.names()):
+            raise Mistake(f"{node.label} cannot be absorbed: it is not one label a row.", node.at)
         if response and found[response] not in (NUMBER, DATE, LOGICAL):
             what = f"The response must be one number a row, but {response} is not"
             raise Mistake(f"{what}: it is a {found[response]} variable.", nodes[response].at)
@@ -105,7 +108,10 @@ def _draft(
         kinds,
         from_arrays,
         levels={label: _TRUTH for label, kind in variables.items() if kind == LOGICAL},
-        nodes=nodes,
+        nodes=nodes | absorbed,
+        absorbed=tuple(tuple(node.label for node in factor) for factor in outline.absorbed),
+        instrumented=outline.instrumented,
+        instruments=outline.instruments,
     )
     calls = [n for top in nodes.values() if top.args for n in top.walk() if is_learned(n)]
     factors = [nodes[label] for label, kind in variables.items() if kind in (TEXT, FACTOR)]

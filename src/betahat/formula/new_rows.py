@@ -23,7 +23,7 @@ def new_table(design: Design, new: Any, **options: Any) -> InputTable:
     """`new` in any form, with all its columns. `options` are for reading a path."""
 
     def wanted(names: Sequence[str]) -> bool:
-        return Names(names).has_all(design.predictors)
+        return Names(names).has_all(design.needed)
 
     if isinstance(new, str | os.PathLike):
         for notation in design.notations.values():
@@ -42,12 +42,13 @@ def new_table(design: Design, new: Any, **options: Any) -> InputTable:
 
 
 def new_rows(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
-    """The design's predictors and the columns in `also`, from `new` in any form.
+    """The columns that the design needs and the columns in `also`, from `new` in any form.
 
     A `Memory` is taken to hold values as the design has them, with dates as days.
     """
     table = new_table(design, new)
-    own = _own_names(design, table, also)
+    needed = design.predictors if at_average_effects(design, new) else design.needed
+    own = _own_names(table, [*needed, *also])
     source = table.source(own)
     return source if isinstance(new, Memory) else _as_fitted(design, table, own, source)
 
@@ -56,7 +57,7 @@ def with_inputs(
     design: Design, table: InputTable, size: int, also: Sequence[str] = ()
 ) -> Iterator[tuple[Memory, pl.DataFrame]]:
     """At least one batch to predict for, each with all its columns as they were given."""
-    own = _own_names(design, table, also)
+    own = _own_names(table, [*design.needed, *also])
     given = {f"(input {j})": name for j, name in enumerate(table.names)}
     source = _as_fitted(design, table, own, table.source(own | given))
     batches = source.batches(size)
@@ -66,9 +67,14 @@ def with_inputs(
         yield Memory(batch.columns, batch.height, batch.start), shown
 
 
-def _own_names(design: Design, table: InputTable, also: Sequence[str]) -> dict[str, str]:
+def at_average_effects(design: Design, new: Any) -> bool:
+    """Whether `new` is a grid of the library's own making, without the absorbed factors."""
+    return isinstance(new, Memory) and not new.columns.keys() >= {*design.needed}
+
+
+def _own_names(table: InputTable, names: Sequence[str]) -> dict[str, str]:
     find = Names(table.names).find
-    return {name: find(name) for name in (*design.predictors, *also)}
+    return {name: find(name) for name in names}
 
 
 def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: Source) -> Source:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add
 from typing import Any, TypeVar, cast
 
@@ -16,15 +16,17 @@ from betahat.data.sources.frames import Names, as_table, columns_of, is_named_ta
 from betahat.data.sources.input_table import InputTable
 from betahat.data.sources.source import Batch, Memory, Source
 from betahat.data.sources.watched import watched
-from betahat.errors import BetahatError, count
+from betahat.errors import BetahatError, NotAvailable, count
 from betahat.formula.census import Census
-from betahat.formula.chunk import MOST_DENSE, Chunk, encode
+from betahat.formula.chunk import MOST_DENSE, Chunk, encode, own_ranges, without_instruments
 from betahat.formula.design import Design
+from betahat.formula.groups import Grouping
 from betahat.formula.learn import learn
 from betahat.formula.levels import Levels
 from betahat.formula.syntax import name_node
 from betahat.formula.terms import outline
 from betahat.formula.where import chosen_rows
+from betahat.formula.within import Within
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import merge_present
@@ -54,6 +56,8 @@ class Rows:
     where: str | None = None
     failing: int = 0  # rows of the input that do not meet `where`, and so are not in the source
     table: InputTable | None = None  # the user's, with all its columns and rows
+    grouping: Grouping | None = None  # gives each chunk its codes, and drops singletons
+    within: Within | None = None  # takes the absorbed effects out of each chunk
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled fit holds only the columns that it uses."""
@@ -67,6 +71,12 @@ class Rows:
     @property
     def in_memory(self) -> bool:
         return self.source.height is not None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The absorbed variables and the cluster columns."""
+        absorbed = (variable for factor in self.design.absorbed for variable in factor)
+        return tuple(dict.fromkeys([*absorbed, *self.clusters]))
 
     def survey(
         self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T], size: int | None = None
@@ -152,10 +162,40 @@ class Rows:
         return self.only_chunk or self.survey_whole()[1]
 
     def _encoder(self, complete: bool) -> Callable[[Batch], Chunk]:
-        design, labels, excluded = self.design, self.clusters, self.excluded
-        return lambda batch: encode(
-            design, batch, labels=labels, excluded=excluded, complete=complete
+        design, whole, within = self.design, self.design.with_instruments, self.within
+        encoded = partial(
+            encode,
+            whole or design,
+            labels=self.labels,
+            excluded=self.excluded,
+            grouping=self.grouping,
+            complete=complete,
         )
+
+        def encoder(batch: Batch) -> Chunk:
+            chunk = within.apply(encoded(batch)) if within else encoded(batch)
+            return without_instruments(chunk, design) if whole else chunk
+
+        return encoder
+
+    def changed(self, **changes: Any) -> "Rows":
+        """These surveyed rows, with changes to the fields that make their chunks."""
+        rows = replace(self, **changes)
+        if not self.only_chunk:
+            return rows
+        with np.errstate(all="ignore"):
+            return replace(rows, only_chunk=rows._encoder(False)(self.only_chunk.batch))
+
+    def with_instruments(self) -> "Rows":
+        """Rows that are not yet surveyed, with any instruments as their last terms."""
+        whole = self.design.with_instruments
+        return replace(self, design=whole) if whole else self
+
+    def without_instruments(self) -> "Rows":
+        """Surveyed rows, with only the model's own terms. A row still needs its instruments."""
+        design = self.design.without_instruments()
+        census = replace(self.census, ranges=own_ranges(self.census.ranges, design))
+        return self.changed(design=design, surveyed=census)
 
     def names(self, places: Sequence[int] | Array) -> list[RowName]:
         """For each of these places in the input, a label for a plot and a phrase for a sentence."""
@@ -192,12 +232,14 @@ class Rows:
                     for v in {*term.variables} - {*design.levels}
                 ):
                     rounding.stored[term.start : term.stop] = _SINGLE_EPSILON
-        return rounding
+        return self.within.rounding(rounding) if self.within else rounding
 
     def without(self, places: Array) -> "Rows":
         """These rows less some, in increasing order, and not yet surveyed."""
         rows, excluded = (self.in_order(), places) if len(places) else (self, None)
-        return replace(rows, excluded=excluded, surveyed=None, only_chunk=None)
+        return replace(
+            rows, excluded=excluded, surveyed=None, only_chunk=None, grouping=None, within=None
+        )
 
     def left_out(self) -> Array:
         """The places of the rows that were not used."""
@@ -215,8 +257,9 @@ def chunk_rows(design: Design) -> int:
 
 
 def _stored_width(design: Design) -> int:
-    """The columns that a chunk holds: a wide factor is one, of codes."""
-    terms = design.terms if design.levels else ()
+    """The columns that a chunk holds: a wide factor is one, of codes, unless it is demeaned."""
+    design = design.with_instruments or design
+    terms = design.terms if design.levels and not design.absorbed else ()
     wide = (
         t for t in terms if t.stop - t.start > MOST_DENSE and design.levels.keys() & t.variables
     )
@@ -248,11 +291,13 @@ def prepare(
     clusters: Sequence[Any] = (),
     needs_response: bool = True,
     where: str | None = None,
+    panel: bool = False,
 ) -> Rows:
     """Learn a design from a formula and data, or from arrays.
 
     `weights` and each of `clusters` is a column's name, or one value for each row. Rows that
-    do not meet the condition `where` are left out before anything is learned.
+    do not meet the condition `where` are left out before anything is learned. `panel` allows
+    absorbed factors and instruments.
     """
     if not isinstance(intercept, bool | int | np.bool_):
         raise BetahatError("intercept must be True or False.")
@@ -268,6 +313,12 @@ def prepare(
     parts = outline(formula, table.formula_names(formula))
     if needs_response and parts.response is None:
         raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")
+
+    if (parts.absorbed or parts.instrumented) and not panel:
+        raise NotAvailable(
+            "Only lm() takes absorbed effects or instruments, after a '|'. To allow for a group "
+            "here, add it as a term, as in 'y ~ x + factor(group)'."
+        )
 
     wanted, extra = dict(parts.columns), {}
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from betahat.data.sources.frames import Names
 from betahat.errors import BetahatError, MissingColumn
+from betahat.formula.sides import Sides, split
 from betahat.formula.syntax import Mistake, Node, name_node, parse
 
 MOST_TERMS = 500_000  # formed along the way, repeats included
@@ -25,6 +26,9 @@ class Outline:
     intercept: bool
     columns: dict[str, str]  # the formula's name for each column used, to the table's
     notes: tuple[str, ...]
+    absorbed: tuple[tuple[Node, ...], ...] = ()  # each factor's variables; bare names are not nodes
+    instrumented: tuple[str, ...] = ()  # the labels of terms that follow the ordinary ones
+    instruments: tuple[str, ...] = ()  # and of the last terms
 
 
 @lru_cache(maxsize=32)
@@ -32,33 +36,56 @@ def outline(formula: str, names: tuple[str, ...]) -> Outline:
     """Expand a formula over a table that has these column names."""
     try:
         tree, own = parse_with_columns(formula, names)
-        if tree.text != "~" or tree.kind not in ("chain", "prefix") or len(tree.args) > 2:
-            raise Mistake("A formula has one '~', as in 'price ~ size + age'.", tree.at)
-        response = tree.args[0] if tree.kind == "chain" else None
-        taken = response.names() if response else []
+        sides = split(tree)
+        response, taken = sides.response, sides.columns_beside_terms()
         expander = _Expander([name for name in own if name not in taken])
-        expanded = expander.expand(tree.args[-1])
+        terms = expander.terms(sides.terms)
+        instrumented, instruments = _instrument_terms(sides, expander, terms)
     except Mistake as mistake:
         raise with_backticks(mistake, formula, names).shown(formula) from None
-    nodes, labels = expander.nodes, list(expander.numbers)
-    terms = [tuple([labels[v] for v in sorted(term)]) for term in sorted(expanded, key=len)]
     notes = []
     if response and (response.label,) in terms:
         terms.remove((response.label,))
         notes.append(f"The response {response.label} was also among the terms, and was left out.")
+    terms += [*instrumented, *instruments]
     used = {label for term in terms for label in term}
-    every = [*(n for n in nodes if n.label in used), *expander.offsets.values(), response]
-    variables = {node.label: node for node in every if node}
+    absorbed = [node for factor in sides.absorbed for node in factor]
+    every = [*(n for n in expander.nodes if n.label in used), *expander.offsets.values(), response]
+    variables = {node.label: node for node in (*every, *(n for n in absorbed if n.args)) if node}
     return Outline(
         formula,
         variables,
         response.label if response else None,
         tuple(terms),
         tuple(expander.offsets),
-        expander.intercept,
-        {name: own[name] for node in variables.values() for name in node.names()},
+        expander.intercept and not absorbed,
+        {name: own[name] for node in (*variables.values(), *absorbed) for name in node.names()},
         tuple(notes),
+        sides.absorbed,
+        tuple(map(":".join, instrumented)),
+        tuple(map(":".join, instruments)),
     )
+
+
+def _instrument_terms(
+    sides: Sides, expander: "_Expander", ordinary: Sequence[tuple[str, ...]]
+) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+    """The instrumented terms, and those instruments that are not ordinary terms as well."""
+    if sides.instrumented is None or sides.instruments is None:
+        return [], []
+    settings = expander.intercept, len(expander.offsets)
+    instrumented, instruments = map(expander.terms, (sides.instrumented, sides.instruments))
+    at, response = sides.instrumented.at, sides.response.label if sides.response else ""
+    if not instrumented or settings != (expander.intercept, len(expander.offsets)):
+        raise Mistake("Only terms go in 'instrumented ~ instruments': no 0, 1 or offset.", at)
+    if (response,) in (*instrumented, *instruments):
+        raise Mistake(f"The response {response} cannot be instrumented, or an instrument.", at)
+    for term in instrumented:
+        if term in ordinary:
+            raise Mistake(f"{':'.join(term)} is instrumented: leave it out before the '|'.", at)
+        if term in instruments:
+            raise Mistake(f"{':'.join(term)} cannot be its own instrument.", sides.instruments.at)
+    return instrumented, [term for term in instruments if term not in ordinary]
 
 
 def parse_with_columns(text: str, names: Sequence[str]) -> tuple[Node, dict[str, str]]:
@@ -100,6 +127,11 @@ class _Expander:
         self.intercept = True
         self.work = 0
 
+    def terms(self, node: Node) -> list[tuple[str, ...]]:
+        """Each as its variables' labels, in R's order."""
+        expanded, labels = self.expand(node), list(self.numbers)
+        return [tuple([labels[v] for v in sorted(term)]) for term in sorted(expanded, key=len)]
+
     def expand(self, node: Node, adding: bool = True) -> Terms:
         if node.kind == "number":
             if node.label not in ("0", "1"):
@@ -120,7 +152,8 @@ class _Expander:
         if node.kind == "string":
             raise Mistake(f"Put a column's name in backticks: `{node.text}`.", node.at)
         if node.kind == "chain" and node.text == "|":
-            raise Mistake("'|' is not a term: add the group as a factor, or use I().", node.at)
+            advice = "Absorb a group, as in 'y ~ x | group'; for 'or', use I()."
+            raise Mistake(f"'|' is not a term, and there are no random effects. {advice}", node.at)
         if node.kind == "chain" and node.text == "^":
             return self.power(node, adding)
         if node.kind == "chain" and node.text in ("+", "-", "*", "/", ":", "%in%"):

@@ -7,6 +7,8 @@
 | `row_values` | each row's residual, score and leverage |
 | `inference` | standard errors, contrasts and tests |
 | `solution` | the sums of squares of least squares |
+| `absorbed` | the effects of factors that were taken out of the rows |
+| `instruments` | which terms are instrumented, and the tests of that |
 | `likelihood`, `penalty_path` | see `models.parts` |
 
 A part that a model lacks is None, and its `require_` method raises the one error for that.
@@ -25,6 +27,8 @@ from betahat.display import Printable
 from betahat.errors import BetahatError, NotAvailable, require_choice
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows
+from betahat.models.absorbed import Absorbed
+from betahat.models.instruments import Instruments
 from betahat.models.parts import Likelihood, PenaltyPath
 from betahat.models.prediction import Interval, Intervals, on_response_scale, predictions
 from betahat.models.row_values import ResidualSummary, RowStatistics, RowValues
@@ -124,6 +128,8 @@ class Fit(Model):
     row_values: RowValues | None
     inference: Inference | None = None
     solution: Solution | None = None
+    absorbed: Absorbed | None = None
+    instruments: Instruments | None = None
 
     @staticmethod
     def shared_fields(rows: Rows, notes: Sequence[str] = ()) -> dict[str, Any]:
@@ -175,7 +181,9 @@ class Fit(Model):
 
     @property
     def predictor(self) -> LinearPredictor:
-        return self.require_row_values().predictor
+        """For rows as the design encodes them; with absorbed effects, at their average. The
+        fit's own rows have those taken out, and go with `row_values.predictor`."""
+        return (self.inference or self.require_row_values()).predictor
 
     @property
     def is_exact(self) -> bool:
@@ -183,10 +191,15 @@ class Fit(Model):
         return self.inference is not None and self.require_row_values().rmse == 0
 
     @property
+    def has_confidence_interval(self) -> bool:
+        """Whether a predicted mean has an interval."""
+        return self.inference is not None and self.inference.has_level
+
+    @property
     def has_prediction_interval(self) -> bool:
         """Whether one new row has a range that does not depend on a weight of its own."""
         known = self.inference is not None and self.estimator.quantile is None
-        return known and not self.design.weights
+        return known and self.design.is_plain and not self.design.weights
 
     @cached_property
     def _ranges(self) -> dict[str, Any]:
@@ -241,9 +254,11 @@ class Fit(Model):
 
     def _require(self, part: T | None, question: str, what: str) -> T:
         if part is None:
+            advice = "Use a plain fit from lm()"
+            if self.absorbed and not self.instruments:
+                advice += f", with terms such as factor({self.design.absorbed[0][0]})"
             raise NotAvailable(
-                f"{question} needs {what}, which a fit by {self.method} does not have. "
-                "Use a plain fit from lm()."
+                f"{question} needs {what}, which a fit by {self.method} does not have. {advice}."
             )
         return part
 
@@ -317,24 +332,38 @@ class CoefficientFit(Fit):
           logged response is corrected by Duan's smearing.
 
         Gives `fit`, any `lower` and `upper`, and `outside_range`, which marks rows with a
-        predictor beyond the values that were fitted. A row is null where an input is missing, or
-        where aliasing leaves it undetermined.
+        predictor beyond the values that were fitted. A row is null where an input is missing,
+        where aliasing leaves it undetermined, or where an absorbed factor has an unseen level.
         """
         require_choice("interval", interval, (None, "confidence", "prediction"))
         require_choice("scale", scale, ("model", "response"))
         checked_level(level)
+        self._require_interval(interval)
+        limits = Intervals(self.inference, interval, level) if interval else None
+        new = self.require_rows("predict() without new data") if new is None else new
+        table = predictions(self.design, self.ranges, self.predictor, new, limits, self.absorbed)
+        if scale == "model":
+            return table
+        summary = (lambda: self.residual_summary) if self.estimator.quantile is None else None
+        return on_response_scale(self.design, table, interval, summary)
+
+    def _require_interval(self, interval: Interval | None) -> None:
+        if interval and self.absorbed:
+            raise NotAvailable(
+                "A prediction's interval needs the errors of the absorbed effects, which are not "
+                "computed. Predict without an interval, or make the factors terms, as in "
+                f"factor({self.design.absorbed[0][0]})."
+            )
+        if interval == "prediction" and self.instruments:
+            raise NotAvailable(
+                "An instrumented term is related to the errors, so a new row has no prediction "
+                "interval. Use interval='confidence'; to forecast, fit without instruments."
+            )
         if interval == "prediction" and self.estimator.quantile is not None:
             raise NotAvailable(
                 "lad() assumes no distribution of errors, so it has no prediction interval. Use "
                 "interval='confidence', or predict from fits with quantile=0.025 and 0.975."
             )
-        limits = Intervals(self.inference, interval, level) if interval else None
-        new = self.require_rows("predict() without new data") if new is None else new
-        table = predictions(self.design, self.ranges, self.predictor, new, limits)
-        if scale == "model":
-            return table
-        summary = (lambda: self.residual_summary) if self.estimator.quantile is None else None
-        return on_response_scale(self.design, table, interval, summary)
 
 
 def as_model(thing: object, question: str) -> Model:

@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals, on the model's scale or the response's."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any, Literal
 
@@ -12,9 +12,10 @@ from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError, MissingColumn, NotAvailable, row_name
 from betahat.formula.chunk import Chunk, encode
 from betahat.formula.design import Design
-from betahat.formula.new_rows import new_rows
+from betahat.formula.new_rows import at_average_effects, new_rows
 from betahat.formula.response import response_scale
 from betahat.formula.rows import Rows, chunk_rows
+from betahat.models.absorbed import Absorbed, Effects, effects_of_rows
 from betahat.models.row_values import ResidualSummary
 from betahat.models.tables import frame
 from betahat.numerics.block import Array, Block
@@ -45,18 +46,27 @@ def predictions(
     predictor: LinearPredictor,
     new: Any,
     intervals: Intervals | None = None,
+    absorbed: Absorbed | None = None,
 ) -> pl.DataFrame:
     """A row for each row of `new`, which may be a fit's own `Rows`."""
     weights = design.weights if intervals and intervals.kind == "prediction" else None
     names = ["fit", "lower", "upper"] if intervals else ["fit"]
+    effects = absorbed.effects if absorbed else ()
+    average = absorbed.average if absorbed else 0.0
+    if effects and at_average_effects(design, new):
+        predictor, effects = _without_absorbed_nulls(predictor, effects), ()
 
     @np.errstate(all="ignore")
     def visit(batch: Batch) -> list[Array]:
         chunk = encode(design, batch, fitting=False)
         centred = predictor.centred(chunk.block)
         fitted = predictor.fitted(centred) + chunk.offset
+        nulls: Any = 0.0
+        if effects:
+            total, nulls = map(chunk.among_kept, effects_of_rows(effects, design, batch))
+            fitted += np.asarray(total) - average
         if predictor.has_aliased:
-            fitted[predictor.undetermined(centred)] = np.nan
+            fitted[predictor.undetermined(centred, nulls)] = np.nan
         columns = [fitted]
         if intervals:
             half = intervals.half_widths(centred, _new_weights(chunk, weights) if weights else 1)
@@ -72,6 +82,14 @@ def predictions(
     *values, outside = np.concatenate(pieces or [np.empty((len(names) + 1, 0))], axis=1)
     flags = pl.Series(outside, nan_to_null=True).cast(pl.Boolean)
     return frame(dict(zip(names, values)) | {"outside_range": flags})
+
+
+def _without_absorbed_nulls(
+    predictor: LinearPredictor, effects: Sequence[Effects]
+) -> LinearPredictor:
+    """A term that the effects absorb is part of their average, whatever its value."""
+    varies = sum(np.ptp(each.dependencies, axis=1) for each in effects) > predictor.slack
+    return replace(predictor, slack=np.where(varies, np.inf, predictor.slack))
 
 
 def _source(design: Design, new: Any, weights: str | None) -> Source:

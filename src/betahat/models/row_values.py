@@ -35,7 +35,7 @@ class RowValues:
     def of_solution(cls, solution: Solution) -> "RowValues":
         length = solution.root.weight**0.5
         rmse, noise = solution.rss**0.5 / length, solution.noise / length
-        return cls(solution.predictor, rmse, noise, solution)
+        return cls(solution.predictor, rmse, noise, None if solution.absorbed_df else solution)
 
     def of(self, chunk: Chunk) -> "RowStatistics":
         return RowStatistics(self, chunk)
@@ -173,7 +173,7 @@ class ResidualSummary:
             summarise,
             lambda a, b: (a[0].merge(b[0]), a[1] + b[1], min(a[2], b[2]), max(a[3], b[3])),
         )
-        if not values.rmse and values.leverage:
+        if not values.rmse and (values.leverage or not rows.design.is_plain):
             return cls((0.0,) * 5, False, 0.0, 0.0, 1.0)
         mae, mse, smearing = (sums[:-1] / sums[-1]).tolist()
         quartiles = (float(low), *quantiles(sample.values(), [0.25, 0.5, 0.75]), float(high))

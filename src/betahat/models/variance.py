@@ -1,6 +1,8 @@
 """The choice of covariance: its options, the pass that computes it, and its notes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Integral
 from operator import add
 from typing import Any, Literal, get_args
@@ -9,14 +11,17 @@ import numpy as np
 import polars as pl
 from scipy.linalg import lapack
 
-from betahat.data.kinds import TEXT, kind_of
-from betahat.errors import BetahatError, count, listing, require_choice
+from betahat.errors import BetahatError, NotAvailable, count, listing, require_choice
 from betahat.formula.chunk import Chunk
+from betahat.formula.design import Design
+from betahat.formula.groups import as_label_column, keys_of
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
 from betahat.models.row_values import RowStatistics, RowValues
-from betahat.numerics.block import Array, cross
+from betahat.numerics.block import Array, Block, Projection, cross
 from betahat.numerics.covariance import Covariance
+from betahat.numerics.group_sums import GroupSums
+from betahat.numerics.root import invert
 from betahat.numerics.sampling import scramble
 from betahat.numerics.sandwich import (
     Autocovariance,
@@ -35,149 +40,226 @@ KINDS = get_args(Vcov)
 _FEW_CLUSTERS = 30
 
 
-def choose(vcov: str | None, cluster: Any, lags: int | None) -> tuple[str, list[Any]]:
-    """The kind of covariance that the options mean, and the cluster columns."""
+def cluster_columns(cluster: Any) -> list[Any]:
+    """The `cluster` option, as none, one or two names or columns."""
     several = isinstance(cluster, list | tuple) and len(cluster) <= 4  # more are a column's labels
     clusters = [] if cluster is None else list(cluster) if several else [cluster]
     if len(clusters) > 2:
         raise BetahatError("cluster takes one column, or a list of two.")
-    default = ("classical", "CR2", "CR1")[len(clusters)] if lags is None else "HAC"
-    kind = default if vcov is None else {k.lower(): k for k in KINDS}.get(str(vcov).lower(), vcov)
+    return clusters
+
+
+def choose(vcov: str | None, rows: Rows, lags: int | None) -> str:
+    """The kind of covariance that the options mean."""
+    ways, design = len(rows.clusters), rows.design
+    default = ("classical", "CR2" if design.is_plain else "CR1", "CR1")[ways]
+    if vcov is None:
+        kind = default if lags is None else "HAC"
+    else:
+        kind = {k.lower(): k for k in KINDS}.get(str(vcov).lower(), vcov)
     require_choice("vcov", kind, KINDS)
-    if kind.startswith("CR") != bool(clusters):
+    if kind.startswith("CR") != bool(ways):
         raise BetahatError("cluster goes with vcov 'CR1' or 'CR2', and each of those needs it.")
-    if kind == "CR2" and len(clusters) == 2:
+    if kind == "CR2" and ways == 2:
         raise BetahatError("CR2 takes one cluster column. For two, use vcov 'CR1'.")
     if lags is not None and (kind != "HAC" or not isinstance(lags, Integral) or lags < 0):
         raise BetahatError("lags goes with vcov 'HAC', and is a whole number from 0 up.")
-    return kind, clusters
+    _require_no_leverage(design, kind)
+    return kind
 
 
-def covariance_of(
-    rows: Rows, values: RowValues, whitening: Whitening, df: int, kind: str, lags: int | None
-) -> tuple[Covariance, list[str]]:
-    """Of the whitened estimates, on `df` residual degrees of freedom; and notes."""
-    n = whitening.root.count
-    variance = values.rmse**2 * whitening.root.weight / df if df else np.nan
-    if kind == "classical" or not variance > 0 or not len(whitening.kept):
-        return Covariance("classical", "classical", variance, df), []
-    if kind.startswith("CR"):
-        return _clustered(rows, values, whitening, kind, variance)
-    window = int(4 * (n / 100) ** (2 / 9)) if lags is None else int(lags)
-    if kind == "HAC" and window >= n:
-        raise BetahatError(f"lags must be less than the {count(n, 'row')} used.")
-
-    def sandwich(found: RowStatistics) -> tuple[Any, Array]:
-        whitened = whitening.whitened(found.centred)
-        hat = leverage(whitened, found.chunk.weights)
-        if kind == "HAC":
-            scores = whitened.rows * found.score[:, None]
-            return Autocovariance.of(scores, window), alone(whitened, hat)
-        return hc_meat(kind, whitened, found.score, hat), alone(whitened, hat)
-
-    def merge(a: Any, b: Any) -> tuple[Any, Array]:
-        return a[0].merge(b[0]) if kind == "HAC" else a[0] + b[0], np.concatenate([a[1], b[1]])
-
-    meat, blind = values.fold(rows.in_order() if kind == "HAC" else rows, sandwich, merge)
-    label = f"heteroskedasticity-robust ({kind})"
-    if kind == "HAC":
-        meat, label = meat.meat, f"Newey-West (HAC), {count(window, 'lag')}"
-    meat *= n / df if kind in ("HC1", "HAC") else 1
-    if not len(blind):
-        return Covariance(kind, label, variance, df, meat), []
-    note = (
-        f"{count(len(blind), 'row')} of leverage 1, such as the only row of a level, cannot show "
-        "an error. Whatever depends on such a row has no standard error or test."
-    )
-    return Covariance(kind, label, variance, df, meat, blind), [note]
-
-
-def _labels(chunk: Chunk, name: str) -> Array:
-    """A cluster column as 64-bit keys, the same in every batch."""
-    column = pl.Series(chunk.among_kept(chunk.batch.columns[name]))
-    if (kind := kind_of(column)) is None:
-        raise BetahatError(f"'{name}' holds {column.dtype} values, which cannot label clusters.")
-    if kind == TEXT:
-        return column.cast(pl.String).hash().to_numpy()
-    if column.dtype.is_integer():
-        return column.to_numpy().astype(np.uint64)
-    values = column.to_physical().cast(pl.Float64).to_numpy()
-    whole = values.astype(np.int64)  # a partition may hold whole numbers as either type
-    return np.where(whole == values, whole, values.view(np.int64)).view(np.uint64)
-
-
-def _clustered(
-    rows: Rows, values: RowValues, whitening: Whitening, kind: str, variance: float
-) -> tuple[Covariance, list[str]]:
-    names, n, rank = rows.clusters, whitening.root.count, len(whitening.kept)
-    notes, adjusted = [], None
-    if kind == "CR2":
-        adjusted = _adjusted_clusters(rows, values, whitening)
-        counts, meats = [adjusted.count], [adjusted.meat]
-        _require_two(names, counts)
-        meat = adjusted.meat
-    else:
-        sums = _cluster_sums(rows, values, whitening)
-        counts = [len(way) for way in sums[: len(names)]]
-        _require_two(names, counts)
-        meats = [len(way) / (len(way) - 1) * (n - 1) / (n - rank) * cross(way) for way in sums]
-        meat = meats[0] + meats[1] - meats[2] if len(names) == 2 else meats[0]
-        if len(names) == 2 and np.linalg.eigvalsh(meat)[0] < -1e-12 * meat.trace():
-            meat = _without_negatives(meat, whitening)
-            notes.append("The two-way covariance had negative eigenvalues; they were set to zero.")
-        if min(counts) < _FEW_CLUSTERS:
-            advice = " CR2 is made for few clusters." if len(names) == 1 else ""
-            notes.append(f"With {min(counts)} clusters, CR1 errors tend to be too small.{advice}")
-    # A direction within one cluster has scores that sum to zero, which makes the meat singular.
-    suspects = [name for name, own in zip(names, meats) if _is_singular(own, variance)]
-    blind = [found for name in suspects if len(found := _blind(rows, whitening, name))]
-    if blind:
-        notes.append(
-            "A term that is zero outside one cluster, such as that cluster's indicator, cannot "
-            "show an error. Whatever depends on such a term has no standard error or test."
+def _require_no_leverage(design: Design, kind: str) -> None:
+    if kind in ("HC2", "HC3", "CR2") and not design.is_plain:
+        other = "CR1" if kind == "CR2" else "HC1"
+        lacking, advice = "instruments", f"Use vcov '{other}'"
+        if not design.instrumented:
+            lacking = "absorbed effects"
+            advice += f", or make the factors terms, as in factor({design.absorbed[0][0]})"
+        raise NotAvailable(
+            f"{kind} errors need each row's leverage, which a fit with {lacking} lacks. {advice}."
         )
-    by = listing(f"{name} ({found:,} clusters)" for name, found in zip(names, counts))
-    label, unseen = f"clustered ({kind}) by {by}", np.concatenate(blind) if blind else None
-    return Covariance(kind, label, variance, min(counts) - 1, meat, unseen, adjusted), notes
 
 
-def _adjusted_clusters(rows: Rows, values: RowValues, whitening: Whitening) -> AdjustedClusters:
-    name, rank = rows.clusters[0], len(whitening.kept)
-    if rank > 100:
-        require_memory(6 * whitening.root.count * rank, "CR2", "Use vcov 'CR1'.")
-
-    def compressed(found: RowStatistics) -> ClusterRows:
-        whitened, chunk = whitening.whitened(found.centred).rows, found.chunk
-        return ClusterRows.of(_labels(chunk, name), whitened, found.resid, chunk.weights)
-
-    return AdjustedClusters.of(values.fold(rows, compressed, ClusterRows.merge), rank)
+def cluster_labels(chunk: Chunk, name: str) -> Array:
+    """A cluster column as 64-bit keys, the same in every batch."""
+    column = pl.Series(chunk.among_kept(as_label_column(chunk.batch, name)))
+    return keys_of([column]).view(np.uint64)
 
 
-def _cluster_sums(rows: Rows, values: RowValues, whitening: Whitening) -> list[Array]:
-    """Each cluster's whitened score, for each way of clustering, and of two for their crossing."""
-    names = rows.clusters
+@dataclass(frozen=True)
+class Scores:
+    """A fit's estimating equations: each row's whitened regressors, times its weighted residual."""
 
-    def summed(found: RowStatistics) -> list[ClusterSums]:
-        labels = [_labels(found.chunk, name) for name in names]
-        if len(labels) == 2:
-            labels.append(scramble(labels[0]) + labels[1])
-        return [ClusterSums.of(each, found.centred, found.score) for each in labels]
+    rows: Rows
+    values: RowValues
+    whitening: Whitening
+    # The whitening's Z as combinations of the rows' columns, where it is not those themselves.
+    combinations: Array | None = None
+    corrected: bool = True  # by the usual factors for small samples
 
-    ways = values.fold(rows, summed, lambda a, b: [x.merge(y) for x, y in zip(a, b)])
-    return [way.settled()[1] @ whitening.widened(whitening.inverse) for way in ways]
+    def covariance(self, df: int, kind: str, lags: int | None) -> tuple[Covariance, list[str]]:
+        """Of the whitened estimates, on `df` residual degrees of freedom; and notes."""
+        variance = self.values.rmse**2 * self.whitening.root.weight / df if df else np.nan
+        if kind == "classical" or not variance > 0 or not len(self.whitening.kept):
+            return Covariance("classical", "classical", variance, df), []
+        if kind.startswith("CR"):
+            return self._clustered(kind, variance)
+        return self._by_rows(df, kind, lags, variance)
+
+    @cached_property
+    def _regressors(self) -> Array:
+        """Centred rows times this are whitened."""
+        own = self.whitening.widened(self.whitening.inverse)
+        return own if self.combinations is None else self.combinations @ own
+
+    def _whitened(self) -> Callable[[Block], Projection]:
+        """It holds no rows, so it can travel."""
+        return partial(Projection, matrix=self._regressors, error=self.whitening.error)
+
+    def _confined(self) -> Array:
+        """The directions of columns that were zero outside one cluster, or one row, before the
+        absorbed effects were spread over the others."""
+        regressors, within = self._regressors, self.rows.within
+        places = np.array(within.confined if within else (), int)
+        own = np.eye(len(regressors)) if self.combinations is None else self.combinations
+        own = own[:, self.whitening.kept]
+        chosen = (own[places] == 1).any(axis=0) & (np.count_nonzero(own, axis=0) == 1)
+        if not chosen.any():
+            return np.zeros((0, len(chosen)))
+        directions = invert(self.whitening.inverse)[:, chosen].T
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    def _by_rows(
+        self, df: int, kind: str, lags: int | None, variance: float
+    ) -> tuple[Covariance, list[str]]:
+        n, whiten = self.whitening.root.count, self._whitened()
+        window = int(4 * (n / 100) ** (2 / 9)) if lags is None else int(lags)
+        if kind == "HAC" and window >= n:
+            raise BetahatError(f"lags must be less than the {count(n, 'row')} used.")
+
+        def sandwich(found: RowStatistics) -> tuple[Any, Array]:
+            whitened = whiten(found.centred)
+            hat = leverage(whitened, found.chunk.weights)
+            if kind == "HAC":
+                scores = whitened.rows * found.score[:, None]
+                return Autocovariance.of(scores, window), alone(whitened, hat)
+            return hc_meat(kind, whitened, found.score, hat), alone(whitened, hat)
+
+        def merge(a: Any, b: Any) -> tuple[Any, Array]:
+            return a[0].merge(b[0]) if kind == "HAC" else a[0] + b[0], np.concatenate([a[1], b[1]])
+
+        rows = self.rows.in_order() if kind == "HAC" else self.rows
+        meat, blind = self.values.fold(rows, sandwich, merge)
+        label = f"heteroskedasticity-robust ({kind})"
+        if kind == "HAC":
+            meat, label = meat.meat, f"Newey-West (HAC), {count(window, 'lag')}"
+        meat *= n / df if kind in ("HC1", "HAC") and self.corrected else 1
+        if not len(blind := np.concatenate([blind, self._confined()])):
+            return Covariance(kind, label, variance, df, meat), []
+        note = (
+            f"{count(len(blind), 'row')} of leverage 1, such as the only row of a level, cannot "
+            "show an error. Whatever depends on such a row has no standard error or test."
+        )
+        return Covariance(kind, label, variance, df, meat, blind), [note]
+
+    def _clustered(self, kind: str, variance: float) -> tuple[Covariance, list[str]]:
+        names, notes, adjusted = self.rows.clusters, [], None
+        if kind == "CR2":
+            adjusted = self._adjusted_clusters()
+            counts, meats = [adjusted.count], [adjusted.meat]
+            _require_two(names, counts)
+            meat = adjusted.meat
+        else:
+            sums = self._cluster_sums()
+            counts = [len(way) for way in sums[: len(names)]]
+            _require_two(names, counts)
+            meats = [self._cluster_factor(len(way)) * cross(way) for way in sums]
+            meat = meats[0] + meats[1] - meats[2] if len(names) == 2 else meats[0]
+            if len(names) == 2 and np.linalg.eigvalsh(meat)[0] < -1e-12 * meat.trace():
+                meat = _without_negatives(meat, self.whitening)
+                notes.append(
+                    "The two-way covariance had negative eigenvalues; they were set to zero."
+                )
+            if min(counts) < _FEW_CLUSTERS:
+                notes.append(_few_clusters(self.rows.design, counts))
+        # A direction within one cluster has scores that sum to zero, which makes the meat singular.
+        suspects = [name for name, own in zip(names, meats) if _is_singular(own, variance)]
+        blind = np.concatenate([self._confined(), *map(self._blind, suspects)])
+        if len(blind):
+            notes.append(
+                "A term that is zero outside one cluster, such as that cluster's indicator, cannot "
+                "show an error. Whatever depends on such a term has no standard error or test."
+            )
+        by = listing(f"{name} ({found:,} clusters)" for name, found in zip(names, counts))
+        label, unseen = f"clustered ({kind}) by {by}", blind if len(blind) else None
+        return Covariance(kind, label, variance, min(counts) - 1, meat, unseen, adjusted), notes
+
+    def _cluster_factor(self, clusters: int) -> float:
+        n, within = self.whitening.root.count, self.rows.within
+        df = n - len(self.whitening.kept) - (within.cluster_df if within else 0)
+        return clusters / (clusters - 1) * (n - 1) / max(df, 1) if self.corrected else 1.0
+
+    def _adjusted_clusters(self) -> AdjustedClusters:
+        name, rank = self.rows.clusters[0], len(self.whitening.kept)
+        whiten = self._whitened()
+        if rank > 100:
+            require_memory(6 * self.whitening.root.count * rank, "CR2", "Use vcov 'CR1'.")
+
+        def compressed(found: RowStatistics) -> ClusterRows:
+            chunk = found.chunk
+            labels = cluster_labels(chunk, name)
+            return ClusterRows.of(labels, whiten(found.centred).rows, found.resid, chunk.weights)
+
+        return AdjustedClusters.of(self.values.fold(self.rows, compressed, ClusterRows.merge), rank)
+
+    def _cluster_sums(self) -> list[Array]:
+        """Each cluster's whitened score, for each way of clustering and for their crossing."""
+        names, grouping = self.rows.clusters, self.rows.grouping
+        sizes = [len(grouping.groups[name,]) for name in names] if grouping else []
+        used = np.flatnonzero(self._regressors.any(axis=1))
+
+        def summed(found: RowStatistics) -> list[Any]:
+            chunk, block = found.chunk, found.centred
+            if not sizes or block.sparse:
+                labels = [cluster_labels(chunk, name) for name in names]
+                ways: list[Any] = [ClusterSums.of(each, block, found.score) for each in labels]
+            else:  # the clusters have codes, which need no sorting
+                labels, scores = [chunk.codes[name,] for name in names], block.dense.T[used]
+                scores *= found.score
+                ways = [GroupSums.of(each, size, scores) for each, size in zip(labels, sizes)]
+            if len(labels) == 2:
+                cells = scramble(labels[0]) + labels[1].astype(np.uint64)
+                ways.append(ClusterSums.of(cells, block, found.score))
+            return ways
+
+        ways = self.values.fold(self.rows, summed, lambda a, b: [x.merge(y) for x, y in zip(a, b)])
+        return [
+            way.totals().T @ self._regressors[used]
+            if isinstance(way, GroupSums)
+            else way.settled()[1] @ self._regressors
+            for way in ways
+        ]
+
+    def _blind(self, name: str) -> Array:
+        predictor, whiten = self.values.predictor, self._whitened()
+
+        def marks(chunk: Chunk) -> Array:
+            whitened = whiten(predictor.centred(chunk.block))
+            return cluster_marks(cluster_labels(chunk, name), whitened, chunk.weights)
+
+        return within_one_cluster(self.rows.fold(marks, add), self.whitening.error)
+
+
+def _few_clusters(design: Design, counts: Sequence[int]) -> str:
+    note = f"With {min(counts)} clusters, CR1 errors tend to be too small"
+    if len(counts) == 1 and design.is_plain:
+        return f"{note}. CR2 is made for few clusters."
+    return f"{note}, so intervals may be too short."
 
 
 def _is_singular(meat: Array, variance: float) -> bool:
     floor = 1e-9 * max(meat.trace() / len(meat), variance)
     return bool(lapack.dpotrf(meat - floor * np.eye(len(meat)))[1])
-
-
-def _blind(rows: Rows, whitening: Whitening, name: str) -> Array:
-    def marks(chunk: Chunk) -> Array:
-        whitened = whitening.whitened(chunk.block.centred(whitening.root.center))
-        return cluster_marks(_labels(chunk, name), whitened, chunk.weights)
-
-    return within_one_cluster(rows.fold(marks, add), whitening.error)
 
 
 def _require_two(names: Sequence[str], counts: Sequence[int]) -> None:

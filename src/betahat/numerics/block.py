@@ -57,12 +57,19 @@ class Block:
         return Block(dense, self.at, tuple(part.take(rows) for part in self.sparse))
 
     def centred(self, center: Array) -> "Block":
-        return Block(self.dense - center[self.at], self.at, self.sparse)
+        """The result may share this block's memory."""
+        return Block(self.dense - center[self.at], self.at, self.sparse) if center.any() else self
 
     def extended(self, columns: Array) -> "Block":
         """With more columns after the last."""
         at = np.append(self.at, self.width + np.arange(columns.shape[1]))
         return replace(self, dense=np.concatenate([self.dense.T, columns.T]).T, at=at)
+
+    def first(self, count: int) -> "Block":
+        """Only the first columns, and y."""
+        chosen = np.append(np.flatnonzero(self.at < count), -1)
+        sparse = tuple(part for part in self.sparse if part.at[0] < count)
+        return Block(self.dense.T[chosen].T, np.append(self.at[chosen[:-1]], count), sparse)
 
     def to_dense(self) -> Array:
         if not self.sparse:

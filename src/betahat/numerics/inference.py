@@ -22,6 +22,7 @@ class Inference:
     whitening: Whitening
     effects: Array
     covariance: Covariance
+    has_level: bool = True  # with absorbed effects, only differences between rows have errors
 
     @cached_property
     def std_errors(self) -> Array:
@@ -67,4 +68,6 @@ class Inference:
         estimates = centred @ predictor.slopes + rows[:, 0] * center[-1] + rows[:, -1]
         errors = np.sqrt(self.covariance.variances(whitened))
         estimates[~known] = errors[~known] = np.nan
+        if not self.has_level:
+            errors[rows[:, 0] != 0] = np.nan
         return estimates, errors, self.covariance.degrees(whitened)

@@ -32,12 +32,13 @@ class LinearPredictor:
 
     def residuals(self, centred: Block) -> Array:
         combination = -self._slopes_for(centred)
-        combination[-1] = 1
+        combination[-1] += 1
         return centred.times(combination)
 
-    def undetermined(self, centred: Block) -> Array:
-        """The rows whose prediction would depend on which columns were aliased."""
-        return (abs(centred.times(self.nulls)) > self.slack).sum(axis=1) > 0
+    def undetermined(self, centred: Block, absorbed: Array | float = 0.0) -> Array:
+        """The rows whose prediction would depend on which columns were aliased. `absorbed` is what
+        their absorbed effects account for, of each of the `nulls`."""
+        return (abs(centred.times(self.nulls) - absorbed) > self.slack).sum(axis=1) > 0
 
     def _slopes_for(self, centred: Block) -> Array:
         """Sparse columns are never centred, so the column of ones makes up for that."""

@@ -68,10 +68,11 @@ class Solution(Whitening):
     effects: Array  # Q'y: the whitened estimates
     rss: float  # zero when the residuals are only rounding error
     noise: float = 0.0  # the length of residuals that rounding alone could make
+    absorbed_df: int = 0  # spent on effects that were taken out of the rows
 
     @property
     def df_residual(self) -> int:
-        return self.root.count - len(self.kept)
+        return max(self.root.count - len(self.kept) - self.absorbed_df, 0)
 
     @property
     def has_intercept(self) -> bool:

@@ -1,6 +1,6 @@
 """A design in the saved format: how the columns of a table become the model's columns."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,16 @@ def write_design(design: Design, ranges: Array) -> dict[str, Any]:
         "variables": variables,
         "constants": design.constants,
         "terms": [{"variables": t.variables, "all_levels": t.full} for t in design.terms],
+    } | _write_panel(design)
+
+
+def _write_panel(design: Design) -> dict[str, Any]:
+    if design.is_plain:
+        return {}
+    return {
+        "absorbed_factors": design.absorbed,
+        "instrumented": design.instrumented,
+        "instruments": design.instruments,
     }
 
 
@@ -55,9 +65,15 @@ def read_design(model: Member) -> tuple[Design, Array]:
         _require_kind(
             variables[label], node, kinds, levels.get(label), label in (response, *offsets)
         )
+    absorbed = tuple(factor.texts() for factor in _optional(model, "absorbed_factors").items())
+    for label in (label for factor in absorbed for label in factor):
+        node = nodes.setdefault(label, parse(label, find))
+        check(node, kinds)
+        if width(node) > 1 or not node.names():
+            model["absorbed_factors"].refuse("variables with one label a row")
     constants = {label: each.value for label, each in model["constants"].members().items()}
     validate_constants(nodes.values(), constants)
-    terms = [term["variables"].texts(nodes) for term in model["terms"].items()]
+    terms = [term["variables"].texts(variables) for term in model["terms"].items()]
     if not all(0 < len(term) == len(set(term)) for term in terms):
         model["terms"].refuse("terms of one or more distinct variables")
     weighable = [name for name, kind in kinds.items() if kind in (NUMBER, LOGICAL)]
@@ -71,13 +87,21 @@ def read_design(model: Member) -> tuple[Design, Array]:
         from_arrays=model["from_arrays"].flag(),
         constants=constants,
         nodes=nodes,
+        absorbed=absorbed,
+        instrumented=_optional(model, "instrumented").texts([":".join(term) for term in terms]),
         notations={n: _notation(c["notation"]) for n, c in columns.items() if c.get("notation")},
     ).with_terms(terms, levels)
+    design = replace(design, instruments=_optional(model, "instruments").texts())
     for term, saved in zip(design.terms, model["terms"].items()):
         if saved["all_levels"].texts() != term.full:
             saved["all_levels"].refuse(f"{list(term.full)}, as R codes this term")
     ranges = [columns[name]["range"].numbers(2, finite=False) for name in design.numeric_predictors]
     return design, np.reshape(ranges, (-1, 2)).T
+
+
+def _optional(model: Member, key: str) -> Member:
+    """A list that is empty where it is absent."""
+    return model.get(key) or Member([], f"{model.place}.{key}")
 
 
 def _require_kind(

@@ -95,19 +95,23 @@ def read_inference(model: Member, design: Design, nobs: int) -> Inference:
         saved["blind"].matrix(rank) if saved["blind"] else None,
     )
     whitening = Whitening.of(root, kept)
-    inference = Inference(predictor, whitening, saved["effects"].numbers(rank), covariance)
+    effects = saved["effects"].numbers(rank)
+    inference = Inference(predictor, whitening, effects, covariance, not design.absorbed)
     if covariance.kind == "CR2":
-        test = saved["overall_test"]
         vars(inference).update(
             coefficient_df=np.append(saved["coefficient_df"].numbers(size - 1, False, 0), math.nan),
-            overall_test=Test(
-                test["statistic"].any_number(0),
-                test["df"].whole(),
-                test["df_residual"].any_number(0),
-                test["p_value"].any_number(0),
-            ),
+            overall_test=read_test(saved["overall_test"]),
         )
     return inference
+
+
+def read_test(saved: Member) -> Test:
+    return Test(
+        saved["statistic"].any_number(0),
+        saved["df"].whole(),
+        saved["df_residual"].any_number(0),
+        saved["p_value"].any_number(0),
+    )
 
 
 def read_residuals(saved: Member) -> ResidualSummary:

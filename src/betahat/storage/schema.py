@@ -19,6 +19,12 @@ from betahat.numerics.penalised.tuning import Path
 from betahat.numerics.solution import Solution
 from betahat.storage.design import read_design, write_design
 from betahat.storage.members import Member, packed, plain
+from betahat.storage.panels import (
+    read_absorbed,
+    read_instruments,
+    write_absorbed,
+    write_instruments,
+)
 from betahat.storage.parts import (
     read_inference,
     read_predictor,
@@ -44,7 +50,8 @@ def read_model(model: Member) -> Fit:
     design, ranges = read_design(model)
     shared = {"design": design, "ranges": ranges, "nobs": model["nobs"].whole(1)}
     shared["notes"] = list(model["notes"].texts())
-    return _METHODS[model["method"].text(_METHODS)].read(model, shared)
+    name = model["method"].text(_METHODS if design.is_plain else ["least squares"])
+    return _METHODS[name].read(model, shared)
 
 
 def _solution(inference: Inference, rss: float) -> Solution:
@@ -54,20 +61,37 @@ def _solution(inference: Inference, rss: float) -> Solution:
 
 
 def _write_linear(fit: LinearFit) -> Fields:
-    statistics = {"rss": fit.solution.rss, "log_weight": fit.log_weight, "lags": fit.estimator.lags}
-    return {"statistics": statistics, "residuals": asdict(fit.residual_summary)}
+    statistics = {"rss": fit.squares.rss, "log_weight": fit.log_weight, "lags": fit.estimator.lags}
+    members = {"statistics": statistics, "residuals": asdict(fit.residual_summary)}
+    if fit.absorbed:
+        members["absorbed"] = write_absorbed(fit.absorbed)
+    if fit.instruments:
+        members["instrument_tests"] = write_instruments(fit.instruments)
+    return members
 
 
 def _read_linear(model: Member, shared: Fields) -> LinearFit:
     inference, saved = read_inference(model, shared["design"], shared["nobs"]), model["statistics"]
     solution = _solution(inference, saved["rss"].number(0))
+    design, absorbed, instruments = shared["design"], None, None
+    if design.absorbed:
+        absorbed = read_absorbed(model["absorbed"], design, len(inference.predictor.slack))
+        demeaned = replace(inference.predictor, center=solution.root.center)
+        solution = replace(solution, predictor=demeaned, absorbed_df=absorbed.df)
+    values = RowValues.of_solution(solution)
+    if design.instrumented:
+        instruments = read_instruments(model["instrument_tests"], design)
+        values = replace(values, leverage=None)
     lags = saved["lags"].whole() if saved["lags"] else None
     fit = LinearFit(
         **shared,
         estimator=LeastSquares(inference.covariance.kind, lags),
-        row_values=RowValues.of_solution(solution),
+        row_values=values,
         inference=inference,
-        solution=solution,
+        solution=None if instruments else solution,
+        absorbed=absorbed,
+        instruments=instruments,
+        squares=solution,
         log_weight=saved["log_weight"].number(),
     )
     vars(fit)["residual_summary"] = read_residuals(model["residuals"])

@@ -1,8 +1,8 @@
 """`lm`: the linear model by least squares."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,27 @@ from betahat.display import Heading, Section, Table, note_sections, number, p_va
 from betahat.errors import count, listing
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
+from betahat.models.absorbed import Absorbed
 from betahat.models.fit import CoefficientFit, Estimator
-from betahat.models.linear.least_squares import aliasing_notes, least_squares
+from betahat.models.instruments import WEAK, Instruments
+from betahat.models.linear.least_squares import (
+    aliasing_notes,
+    least_squares,
+    require_room,
+    root_of,
+    solve_root,
+    surveyed_moments,
+)
+from betahat.models.linear.two_stage import TwoStages
 from betahat.models.printing import coefficient_sections, error_sizes
 from betahat.models.row_values import RowValues
 from betahat.models.tables import information_criteria, one_row
-from betahat.models.variance import Vcov, choose, covariance_of
+from betahat.models.variance import Scores, Vcov, choose, cluster_columns
+from betahat.numerics.block import Array
+from betahat.numerics.covariance import Covariance, Test
 from betahat.numerics.inference import Inference
+from betahat.numerics.predictor import LinearPredictor
+from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
 
 
@@ -39,12 +53,14 @@ def lm(
     """Fit a linear model by least squares.
 
     - `formula`, `data`: R's formula, and a Polars, pandas, Arrow or Dask table, a dict of
-      columns, a LazyFrame or a path.
+      columns, a LazyFrame or a path. `"y ~ x | person + year"` absorbs those factors, and
+      `"y ~ x | d ~ z"` instruments `d` by `z`.
     - `x`, `y`, `intercept`: arrays in place of a formula and data, and whether to add an intercept.
     - `weights`: a column's name, or one weight a row. Rows of zero weight count as absent.
     - `vcov`: `"classical"`, `"HC0"` to `"HC3"`, `"CR1"`, `"CR2"` or `"HAC"`. It governs every
       test and interval of the fit.
-    - `cluster`: a column's name (CR2 by default), or a list of two (CR1).
+    - `cluster`: a column's name (CR2 by default), or a list of two (CR1). With absorbed effects
+      or instruments it is CR1.
     - `lags`: for `"HAC"`; by default 4 (n / 100)^(2/9), rounded down.
     - `where`: a condition on the rows, such as `'year >= 2020 & region != "west"'`. Rows that
       do not meet it count as absent.
@@ -54,7 +70,6 @@ def lm(
     >>> round(bh.lm("mpg ~ wt", cars).coef["wt"], 4)
     -5.3445
     """
-    kind, clusters = choose(vcov, cluster, lags)
     rows = prepare(
         formula,
         data,
@@ -62,10 +77,11 @@ def lm(
         y=y,
         intercept=intercept,
         weights=weights,
-        clusters=clusters,
+        clusters=cluster_columns(cluster),
         where=where,
+        panel=True,
     )
-    return LeastSquares(kind, lags if lags is None else int(lags)).fit(rows)
+    return LeastSquares(choose(vcov, rows, lags), lags if lags is None else int(lags)).fit(rows)
 
 
 @dataclass(frozen=True)
@@ -78,24 +94,76 @@ class LeastSquares(Estimator):
         return "least squares"
 
     def fit(self, rows: Rows) -> "LinearFit":
+        if not rows.design.is_plain:
+            return self._fit_panel(rows.with_instruments())
         rows, solution = least_squares(rows)
         values = RowValues.of_solution(solution)
-        covariance, about_errors = covariance_of(
-            rows, values, solution, solution.df_residual, self.vcov, self.lags
+        errors = Scores(rows, values, solution).covariance(
+            solution.df_residual, self.vcov, self.lags
         )
-        inference = Inference(solution.predictor, solution, solution.effects, covariance)
+        return self._result(rows, solution, values, *errors)
+
+    def _fit_panel(self, rows: Rows) -> "LinearFit":
+        """With absorbed effects, instruments or both."""
+        from betahat.models.linear.absorbing import absorb  # SciPy's sparse solvers load slowly
+        from betahat.models.linear.grouped_rows import survey_groups
+
+        require_room(rows.design)
+        absorption, notes = None, []
+        if rows.labels:
+            grouped = survey_groups(rows)
+            rows, notes = grouped.rows, list(grouped.notes)
+        if rows.design.absorbed:
+            absorption = absorb(grouped)
+            rows, root = absorption.rows, absorption.root
+        else:
+            rows, moments = surveyed_moments(rows)
+            root = root_of(rows, moments)
+
+        if rows.design.instrumented:
+            stages = TwoStages(rows, root, self.vcov, self.lags)
+            solution, columns, instruments = stages.solution, stages.columns, stages.part()
+            covariance, about_errors = stages.covariance()
+            values = replace(RowValues.of_solution(solution), leverage=None)
+            rows, notes = rows.without_instruments(), [*notes, *stages.notes()]
+        else:
+            solution, columns, instruments = solve_root(rows, root), np.arange(len(root.size)), None
+            values = RowValues.of_solution(solution)
+            scores = Scores(rows, values, solution)
+            covariance, about_errors = scores.covariance(solution.df_residual, self.vcov, self.lags)
+        parts = absorption.parts(solution.predictor, columns) if absorption else None
+        return self._result(
+            rows, solution, values, covariance, [*notes, *about_errors], parts, instruments
+        )
+
+    def _result(
+        self,
+        rows: Rows,
+        solution: Solution,
+        values: RowValues,
+        covariance: Covariance,
+        notes: Sequence[str],
+        absorbed_parts: tuple[LinearPredictor, Absorbed] | None = None,
+        instruments: Instruments | None = None,
+    ) -> "LinearFit":
+        design, before = rows.design, rows.within.spreads if rows.within else None
+        predictor, absorbed = absorbed_parts or (solution.predictor, None)
+        inference = Inference(predictor, solution, solution.effects, covariance, not absorbed)
         notes = [
-            *aliasing_notes(rows.design, solution),
-            *_exactness_notes(rows.design, solution),
-            *about_errors,
-            *_absence_notes(rows.design, inference),
+            *aliasing_notes(design, solution, before),
+            *_exactness_notes(design, solution),
+            *notes,
+            *_absence_notes(design, inference),
         ]
         return LinearFit(
             **LinearFit.shared_fields(rows, notes),
             estimator=self,
             row_values=values,
             inference=inference,
-            solution=solution,
+            solution=None if instruments else solution,
+            absorbed=absorbed,
+            instruments=instruments,
+            squares=solution,
             log_weight=rows.census.log_weight,
         )
 
@@ -108,6 +176,8 @@ def _exactness_notes(design: Design, solution: Solution) -> list[str]:
             f"With {count(solution.root.count, 'row')} and as many coefficients, the equations are "
             "solved exactly. Nothing is left to measure the error, so there are no tests."
         ]
+    if solution.root.is_constant(-1) and design.absorbed:
+        return [f"The absorbed effects fit {design.response} exactly, so there are no tests."]
     if solution.root.is_constant(-1) and design.intercept:
         return [f"The response {design.response} is constant: there is no R² and no test."]
     return ["The fit is perfect: every residual is zero, to rounding, so there are no tests."]
@@ -133,19 +203,38 @@ class LinearFit(CoefficientFit):
     """The result of `lm`. Printing it gives the summary."""
 
     estimator: LeastSquares
-    solution: Solution
+    squares: Solution  # the same as `solution`; with instruments, only its sums of squares hold
     log_weight: float  # the sum of the weights' logs, which the likelihood needs
 
+    @property
+    def method(self) -> str:
+        name = "two-stage least squares" if self.instruments else self.estimator.method
+        return f"{name} with absorbed effects" if self.absorbed else name
+
+    def column_sds(self) -> Array:
+        if not self.absorbed:
+            return super().column_sds()
+        return self.absorbed.spreads[1:-1] / self.squares.root.weight**0.5
+
     def statistics(self) -> dict[str, Any]:
-        solution, n = self.solution, self.nobs
-        df, rss, test = solution.df_residual, solution.rss, self.inference.overall_test
-        unexplained = rss / (solution.explained + rss or math.nan)
+        squares, n = self.squares, self.nobs
+        df, rss, test = squares.df_residual, squares.rss, self.inference.overall_test
+        r_squared, within = squares.r_squared, {}
+        unexplained = rss / (squares.explained + rss or math.nan)
+        if not self.design.is_plain:
+            unexplained = rss / (_total(squares) or math.nan)
+            r_squared = 1 - unexplained
+        if self.absorbed:
+            within["within_r_squared"] = r_squared if self.design.terms else math.nan
+            unexplained = rss / (float(self.absorbed.spreads[-1]) ** 2 or math.nan)
+            r_squared = 1 - unexplained
         log_lik = math.nan
-        if rss:
+        if rss and not self.instruments:
             log_lik = (self.log_weight - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
         return {
-            "r_squared": solution.r_squared,
-            "adj_r_squared": 1 - unexplained * (n - self.design.intercept) / (df or math.nan),
+            "r_squared": r_squared,
+            "adj_r_squared": 1 - unexplained * (n - self.design.has_constant) / (df or math.nan),
+            **within,
             "sigma": self.inference.covariance.variance**0.5,
             "statistic": test.statistic,
             "p_value": test.p_value,
@@ -162,39 +251,76 @@ class LinearFit(CoefficientFit):
         return one_row(self.statistics() | more)
 
     def sections(self) -> list[Section]:
-        design, residuals, found = self.design, self.residual_summary, self.statistics()
-        covariance, df = self.inference.covariance, self.inference.coefficient_df
+        design, df = self.design, self.inference.coefficient_df
         weighted = f", weighted by {design.weights}" if design.weights else ""
-        title = "Weighted residuals" if design.weights else "Residuals"
-        uncentred = "" if design.intercept else " (uncentred: there is no intercept)"
-        lines = [
-            f"Residual standard error: {number(found['sigma'])} on {found['df_residual']:,} "
-            f"degrees of freedom ({count(self.nobs, 'row')})",
-            f"R-squared: {number(found['r_squared'])}, adjusted R-squared: "
-            f"{number(found['adj_r_squared'])}{uncentred}",
-        ]
-        if not math.isnan((test := self.inference.overall_test).statistic):
-            wald = "" if covariance.meat is None else f" (Wald, {covariance.kind})"
-            lines.append(
-                f"F-statistic{wald}: {number(test.statistic)} on {test.df:,} and "
-                f"{round(test.df_residual, 2):,} DF, p-value: {p_value(test.p_value, 4)}"
-            )
-        lines.append(error_sizes(found["rmse"], residuals.mae))
+        kind = "Two-stage least squares" if self.instruments else "Linear model"
         return [
-            Heading(f"Linear model: {self.formula}{weighted}"),
-            Heading(f"{title} (quartiles approximate)" if residuals.approximate else title),
-            Table(
-                ["Min", "1Q", "Median", "3Q", "Max"],
-                [_rounded(residuals.quartiles or [math.nan] * 5)],
-                (),
-            ),
-            Heading(f"Coefficients, with {covariance.label} standard errors"),
+            Heading(f"{kind}: {self.formula}{weighted}"),
+            *(self._residual_sections() if design.is_plain else [self._structure()]),
+            Heading(f"Coefficients, with {self.inference.covariance.label} standard errors"),
             *coefficient_sections(
                 self.tidy(), "t", self.by_term(df) if isinstance(df, np.ndarray) else None
             ),
-            "\n".join(lines),
+            "\n".join(self._summary_lines()),
             *note_sections(self.notes),
         ]
+
+    def _residual_sections(self) -> list[Section]:
+        residuals = self.residual_summary
+        title = "Weighted residuals" if self.design.weights else "Residuals"
+        quartiles = _rounded(residuals.quartiles or [math.nan] * 5)
+        return [
+            Heading(f"{title} (quartiles approximate)" if residuals.approximate else title),
+            Table(["Min", "1Q", "Median", "3Q", "Max"], [quartiles], ()),
+        ]
+
+    def _structure(self) -> str:
+        lines = []
+        if self.absorbed:
+            levels = self.absorbed.levels.items()
+            factors = (f"{label} ({count(size, 'level')})" for label, size in levels)
+            lines.append(f"Absorbed: {listing(factors)}")
+        if self.instruments:
+            by = listing(self.instruments.excluded) or "nothing"
+            lines.append(f"Instrumented: {listing(self.design.instrumented)}, by {by}")
+        return "\n".join(lines)
+
+    def _summary_lines(self) -> Iterator[str]:
+        found, covariance = self.statistics(), self.inference.covariance
+        yield (
+            f"Residual standard error: {number(found['sigma'])} on {found['df_residual']:,} "
+            f"degrees of freedom ({count(self.nobs, 'row')})"
+        )
+        more = "" if self.design.has_constant else " (uncentred: there is no intercept)"
+        if self.absorbed and self.design.terms:
+            more = f", within R-squared: {number(found['within_r_squared'])}"
+        yield (
+            f"R-squared: {number(found['r_squared'])}, adjusted R-squared: "
+            f"{number(found['adj_r_squared'])}{more}"
+        )
+        if not math.isnan((test := self.inference.overall_test).statistic):
+            wald = "" if covariance.meat is None else f" (Wald, {covariance.kind})"
+            yield f"F-statistic{wald}: {_f_test(test)}"
+        for name, test in self.instruments.first_stage.items() if self.instruments else ():
+            weak = f" (weak: below {WEAK})" if test.statistic < WEAK else ""
+            yield f"First-stage F for {name}: {_f_test(test)}{weak}"
+        if self.design.is_plain:
+            yield error_sizes(found["rmse"], self.residual_summary.mae)
+
+
+def _total(squares: Solution) -> float:
+    """The response's sum of squares, about its mean if there is an intercept. Zero if it is only
+    rounding error."""
+    root = squares.root
+    length = math.hypot(root.spread[-1], 0 if squares.has_intercept else root.matrix[0, -1])
+    return 0.0 if root.is_constant(-1) and length <= 8 * EPSILON * root.size[-1] else length**2
+
+
+def _f_test(test: Test) -> str:
+    return (
+        f"{number(test.statistic)} on {test.df:,} and {round(test.df_residual, 2):,} DF, "
+        f"p-value: {p_value(test.p_value, 4)}"
+    )
 
 
 def _rounded(values: Sequence[float]) -> list[str]:

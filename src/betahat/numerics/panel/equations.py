@@ -88,7 +88,7 @@ class _Cells:
         narrow = [table for table in tables if isinstance(table, np.ndarray)]
         wide = tables[: len(tables) - len(narrow)] or [sparse.csr_array((len(totals), 0))]
         narrow = narrow or [np.zeros((len(totals), 0))]
-        self.wide = wide[0] if len(wide) == 1 else sparse.hstack(wide, format="csr")
+        self.wide = sparse.csr_array(wide[0] if len(wide) == 1 else sparse.hstack(wide))
         self.narrow = narrow[0] if len(narrow) == 1 else np.hstack(narrow)
 
     def times(self, matrix: Array) -> Array:
@@ -102,7 +102,10 @@ class _Cells:
 
     def narrow_products(self) -> sparse.csr_array:
         """C'D⁻¹C, but for the block of the wide columns, which may be far too large to form."""
-        columns, wide = self.transposed_times(self.narrow / self.totals[:, None]), self.wide.shape[1]
+        columns, wide = (
+            self.transposed_times(self.narrow / self.totals[:, None]),
+            self.wide.shape[1],
+        )
         side, corner = sparse.csr_array(columns[:wide]), sparse.csr_array(columns[wide:])
         return sparse.block_array([[None, side], [side.T, corner]], format="csr")
 

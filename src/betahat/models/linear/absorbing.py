@@ -1,0 +1,177 @@
+"""Taking absorbed effects out of the rows, so that least squares can fit what is left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.formula.chunk import Chunk
+from betahat.formula.groups import Groups
+from betahat.formula.rows import Rows
+from betahat.formula.within import Within
+from betahat.memory import require_memory
+from betahat.models.absorbed import UNLINKED, Absorbed, Effects
+from betahat.models.linear.grouped_rows import GroupedRows, Key
+from betahat.models.linear.least_squares import require_ordinary_sizes, root_of
+from betahat.numerics.block import Array
+from betahat.numerics.group_sums import GroupSums
+from betahat.numerics.moments import Moments
+from betahat.numerics.panel.equations import Equations
+from betahat.numerics.panel.links import ConnectedSets, Factor, connected_sets, is_nested
+from betahat.numerics.predictor import LinearPredictor
+from betahat.numerics.rank import FRAGILE
+from betahat.numerics.root import Root
+
+_LITTLE = 1e-3  # where less of a column's length is left, errors in the effects would show
+
+
+class _Reference(NamedTuple):
+    """A factor's effects are known only relative to those of an earlier one, within each set."""
+
+    earlier: int
+    sets: ConnectedSets
+
+
+@dataclass(frozen=True)
+class Absorption:
+    grouped: GroupedRows
+    rows: Rows  # with the effects taken out
+    root: Root  # of those rows, but with the sizes that their rounding errors depend on
+    within: Within
+    means: Array  # of Z, less the shift
+    references: list[_Reference]  # for each factor after the first
+
+    def parts(self, fitted: LinearPredictor, columns: Array) -> tuple[LinearPredictor, Absorbed]:
+        """From a fit to these `columns` of the rows: the predictor for raw rows, at the average
+        effect, and the effects."""
+        within, design, grouping = self.within, self.rows.design, self.rows.grouping
+        assert grouping and within.spreads is not None
+        # The effects of the residual's combination of the columns are the model's.
+        combinations = np.zeros((len(within.shift), 1 + len(fitted.slack)))
+        combinations[columns] = np.column_stack([-fitted.slopes, fitted.nulls])
+        combinations[-1, 0] = 1
+        means = self.means @ combinations
+        center, nulls = within.shift[columns], fitted.nulls.copy()
+        center[-1] += means[0]
+        nulls[0] = -means[1:]
+        slack = FRAGILE * (within.spreads @ abs(combinations[:, 1:])) / self.root.weight**0.5
+        predictor = replace(fitted, center=center, nulls=nulls, slack=np.fmax(fitted.slack, slack))
+
+        average = float(center[-1] - center @ fitted.slopes)
+        constants = np.append(average, np.zeros(len(slack))) - means
+        groups = [grouping.groups[key] for key in design.absorbed]
+        factors = [self.grouped.factors[key] for key in design.absorbed]
+        tables = [within.effects[key] for key in design.absorbed]
+        find = partial(_effects, groups, factors, self.references, tables, combinations, constants)
+        levels = {each.label: len(each) for each in groups}
+        singletons, spreads = self.grouped.singletons, within.spreads[columns]
+        return predictor, Absorbed(levels, within.df, singletons, average, spreads, find)
+
+
+def absorb(grouped: GroupedRows) -> Absorption:
+    rows, shift, design = grouped.rows, grouped.shift, grouped.rows.design
+    factors = [grouped.factors[key] for key in design.absorbed]
+    levels = sum(factor.size for factor in factors)
+    what = f"The effects of {levels:,} levels on {len(shift):,} columns"
+    require_memory(4 * levels * len(shift), what, "Absorb the factors among the terms too.")
+    totals = [factor.totals(grouped.weights) for factor in factors]
+    equations, weight = Equations(factors, grouped.weights, totals), totals[0].sum()
+
+    sums, squares, confined = _sums(rows.changed(within=Within(shift, {})), grouped.factors)
+    require_ordinary_sizes(design, abs(shift) + np.sqrt(squares / weight))
+    means = np.append(0, sums[0].sum(axis=1) / weight)
+    spreads = np.sqrt(np.maximum(squares - weight * means**2, 0))
+    effects = dict(zip(design.absorbed, equations.solve(sums, squares[1:] ** 0.5)))
+    spreads[0] = 0
+
+    references = [_reference(factors, j) for j in range(1, len(factors))]
+    clusters = [grouped.factors[name,] for name in rows.clusters]
+    free = [f for f in factors if not any(is_nested(f, cluster) for cluster in clusters)]
+    df = levels - sum(reference.sets.number for reference in references)
+    cluster_df = 1 + sum(factor.size - 1 for factor in free)
+    within = Within(shift, effects, df, cluster_df, spreads, None, confined)
+    rows, root = _demeaned(rows, within)
+
+    # A second round, on what the first left, brings the error down to that of rounding.
+    if (abs(root.matrix.diagonal()[1:]) < _LITTLE * squares[1:] ** 0.5).any():
+        corrections = equations.solve(_sums(rows, grouped.factors)[0], _LITTLE * root.size[1:])
+        for table, correction in zip(effects.values(), corrections):
+            table += correction
+        rows, root = _demeaned(rows, within)
+
+    sizes = root.size**2 + weight * shift**2
+    for table, total in zip(effects.values(), totals):
+        sizes[1:] += np.einsum("jl,jl,l->j", table, table, total)
+    assert rows.within
+    return Absorption(grouped, rows, replace(root, size=sizes**0.5), rows.within, means, references)
+
+
+def _reference(factors: Sequence[Factor], j: int) -> _Reference:
+    found = (_Reference(i, connected_sets(factors[i], factors[j])) for i in range(j))
+    return max(found, key=lambda reference: reference.sets.number)
+
+
+def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, tuple[int, ...]]:
+    """One pass: the weighted sums of X and y by each absorbed factor, Z's sums of squares, and
+    the columns that are zero outside one cluster or, without clusters, outside one row."""
+    sizes, clusters = {key: factors[key].size for key in rows.design.absorbed}, rows.clusters
+    Summary = tuple[list[GroupSums], Array, Array]
+
+    def summarise(chunk: Chunk) -> Summary:
+        columns = chunk.block.dense.T
+        weighted = columns if chunk.weights is None else columns * chunk.weights
+        sums = [GroupSums.of(chunk.codes[key], size, weighted[1:]) for key, size in sizes.items()]
+        ways = [chunk.codes[name,] for name in clusters] or [chunk.rows]
+        ends = [[_ends(labels, column) for column in columns[:-1]] for labels in ways]
+        return sums, np.einsum("ji,ji->j", weighted, columns), np.array(ends)
+
+    def merge(a: Summary, b: Summary) -> Summary:
+        return [x.merge(y) for x, y in zip(a[0], b[0])], a[1] + b[1], np.maximum(a[2], b[2])
+
+    sums, squares, ends = rows.fold(summarise, merge)
+    confined = np.flatnonzero((ends.sum(axis=2) == 0).any(axis=0))
+    return [each.totals() for each in sums], squares, tuple(confined.tolist())
+
+
+def _ends(labels: Array, column: Array) -> tuple[float, float]:
+    """The greatest of the labels, and of their negatives, where the column is not zero. Two that
+    differ are enough."""
+    found = labels[:256][column[:256] != 0]
+    if not len(found) or found.min() == found.max():
+        found = labels[column != 0]
+    return (found.max(), -found.min()) if len(found) else (-np.inf, -np.inf)
+
+
+def _demeaned(rows: Rows, within: Within) -> tuple[Rows, Root]:
+    rows = rows.changed(within=within)
+    moments = rows.fold(lambda chunk: Moments.of(chunk.block, chunk.weights), Moments.merge)
+    left = np.sqrt(abs(moments.cross.diagonal()))
+    rows = replace(rows, within=replace(within, left=left))
+    return rows, root_of(rows, moments)
+
+
+def _effects(
+    groups: Sequence[Groups],
+    factors: Sequence[Factor],
+    references: Sequence[_Reference],
+    tables: Sequence[Array],
+    combinations: Array,
+    constants: Array,
+) -> list[Effects]:
+    """In each connected set, the first level of every factor after the first has no effect."""
+    found = [combinations[1:].T @ table for table in tables]
+    found[0] += constants[:, None]
+    orders = [each.order() for each in groups]
+    for j, (earlier, sets) in reversed(list(enumerate(references, 1))):
+        firsts = orders[j][np.unique(sets.second[orders[j]], return_index=True)[1]]
+        moved = found[j][:, firsts]
+        found[j] -= moved[:, sets.second]
+        found[earlier] += moved[:, sets.first]
+    null = Equations(factors, None, [factor.totals(None) for factor in factors]).null_vector()
+    linked = all(np.ptp(own) < UNLINKED / len(null) for own in null)
+    return [
+        Effects(each.take(order), own[0, order], own[1:, order], None if linked else links[order])
+        for each, order, own, links in zip(groups, orders, found, null)
+    ]
