@@ -18,7 +18,8 @@ MEMBERS = {
         "glance",
         "predict",
     ),
-    bh.Means: ("differences",),
+    bh.Means: ("differences", "contrast"),
+    bh.Slopes: ("differences",),
 }
 
 

@@ -38,6 +38,13 @@ METHODS = {
 }
 FUNCTIONS = {
     "hypothesis": lambda fit: bh.hypothesis(fit, "wt = 0"),
+    "delta_method": lambda fit: bh.delta_method(
+        fit, "mu" if getattr(fit, "regression", 0) is None else "wt"
+    ),
+    "slopes by": lambda fit: bh.slopes(fit, by="cyl").differences(adjust="tukey"),
+    "contrast": lambda fit: bh.means(fit, ["cyl"]).contrast("poly"),
+    "bootstrap": lambda fit: bh.bootstrap(fit, draws=10),
+    "forecast": lambda fit: bh.forecast(fit, 2, {"cyl": 6, "qsec": 18}, time="wt", step=0.1),
     "means": lambda fit: bh.means(fit, "cyl"),
     "anova of two": lambda fit: bh.anova(fit, fit),
     "report": lambda fit: bh.report(fit, io.BytesIO(), format="xlsx"),

@@ -13,7 +13,7 @@ import betahat as bh
 FOLDER = Path(__file__).parent / "reference"
 CASES = [case for path in sorted(FOLDER.glob("*.json")) for case in json.loads(path.read_text())]
 # These answers may hold more rows than R's, or the same rows in another order.
-MATCH_ROWS_BY = {"check": "assumption", "slopes": "term", "step": "term"}
+MATCH_ROWS_BY = {"check": ["assumption"], "slopes": ["term"], "step": ["term"]}
 
 
 def fit_case(case, data):
@@ -32,6 +32,16 @@ def answer(case, fit, data, question, options):
             case | {"options": case["options"] | {"lambdas": None, "folds": None}}, data
         )
         return pl.DataFrame({"lambda": path.lambdas})
+    if question == "vcov":
+        return pl.DataFrame({"cell": fit.vcov.ravel()})
+    if question in ("differences", "contrast"):
+        return getattr(bh.means(fit, options["by"]), question)(**options["options"])
+    if question == "lm_by":
+        return bh.lm_by(case["formula"], data, **options).tidy()
+    if question == "delta_method":
+        return bh.delta_method(fit, options["expression"]).tidy()
+    if question == "forecast":
+        return bh.forecast(fit, **options).tidy().cast({pl.Date: pl.String})
     if question in ("tidy", "glance", "augment", "predict"):
         return getattr(fit, question)(**options)
     if question == "cv":
@@ -47,10 +57,11 @@ def answer(case, fit, data, question, options):
 
 def differences(got, expected):
     table, tolerance = expected["table"], expected["tolerance"]
-    if key := MATCH_ROWS_BY.get(expected["ask"]) or expected.get("match", [None])[0]:
-        if expected["ask"] in ("step", "tidy") and len(got) != len(table[key]):
-            yield f"kept {got[key].to_list()}, R kept {table[key]}"
-        got = got[[got[key].to_list().index(value) for value in table[key]]]
+    if keys := expected.get("match") or MATCH_ROWS_BY.get(expected["ask"]):
+        ours, theirs = got.select(keys).rows(), list(zip(*(table[key] for key in keys)))
+        if expected["ask"] in ("step", "tidy", "means", "differences") and len(ours) != len(theirs):
+            yield f"has {ours}, R has {theirs}"
+        got = got[[ours.index(row) for row in theirs]]
     for name, wanted in table.items():
         values = got[name].to_list()
         if len(values) != len(wanted):

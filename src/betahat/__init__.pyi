@@ -11,10 +11,16 @@ from .analysis.explanation.explain import Explanation as Explanation
 from .analysis.explanation.explain import explain as explain
 from .analysis.explanation.working import Working as Working
 from .analysis.explanation.working import working as working
+from .analysis.forecast.forecast import Forecast as Forecast
+from .analysis.forecast.forecast import forecast as forecast
 from .analysis.inference.anova import anova as anova
+from .analysis.inference.bootstrap import Bootstrap as Bootstrap
+from .analysis.inference.bootstrap import bootstrap as bootstrap
+from .analysis.inference.delta_method import delta_method as delta_method
 from .analysis.inference.hypothesis import hypothesis as hypothesis
 from .analysis.inference.means import Means as Means
 from .analysis.inference.means import means as means
+from .analysis.inference.slopes import Slopes as Slopes
 from .analysis.inference.slopes import slopes as slopes
 from .analysis.panels.tables import first_stage as first_stage
 from .analysis.panels.tables import fixed_effects as fixed_effects

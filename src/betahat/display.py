@@ -115,7 +115,7 @@ def frame_table(frame: "pl.DataFrame") -> Table:
     columns = []
     for column in shown:
         values = column.to_list()
-        if column.name == "p_value":
+        if column.name in ("p_value", "p_holm", "p_tukey"):
             cells = [p_value(v) for v in values]
         elif column.dtype.is_float() and any(v and v % 1 for v in values):
             cells = aligned(values)

@@ -2,7 +2,6 @@
 source("answers.R")
 suppressMessages(library(fixest))
 setFixest_notes(FALSE)
-matched <- function(asked, ...) c(asked, list(match = I(c(...))))
 given <- function(...) Filter(Negate(is.null), list(...))
 
 panel_case <- function(data, formula, vcov = NULL, cluster = NULL, weights = NULL, new = NULL) {

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
+from scipy import linalg
 
 from betahat.analysis.arguments import covariance_notes, flattened, places
 from betahat.analysis.inference.likelihood_ratio import likelihood_ratio
@@ -16,7 +17,8 @@ from betahat.formula.functions import width
 from betahat.models.fit import Fit, Model, as_fit, as_model
 from betahat.models.tables import frame
 from betahat.numerics.block import Array
-from betahat.numerics.root import invert
+from betahat.numerics.rank import FRAGILE
+from betahat.numerics.root import triangle
 from betahat.numerics.solution import Solution
 
 _TITLES = {
@@ -34,7 +36,8 @@ def anova(*fits: Model | Sequence[Model], type: Literal[1, 2, 3] = 1) -> Result:
     - `type`: for one model, whether each term is tested after those before it (1), after those
       that do not contain it (2), or after all the others (3).
 
-    Returns a `Result` with a row for each term or model.
+    Returns a `Result` with a row for each term, with its partial η² and ω², or for each model,
+    with its R² and the change in that.
 
     >>> bh.anova(bh.lm("mpg ~ wt + hp", cars)).tidy()["term"].to_list()
     ['wt', 'hp', 'Residuals']
@@ -64,8 +67,20 @@ def _by_term(fit: Fit, kind: int) -> Result:
     residual = solution.df_residual, solution.rss, covariance.variance
     table.append(("Residuals", *residual, np.nan, np.nan))
     names = ("term", "df", "sum_sq", "mean_sq", "statistic", "p_value")
+    columns = dict(zip(names, map(list, zip(*table))))
+    sizes = _effect_sizes(np.array(columns["sum_sq"]), np.array(columns["df"]), fit.nobs)
     title = f"Analysis of variance of {fit.design.response} ({_TITLES[kind]})"
-    return Result(title, frame(dict(zip(names, map(list, zip(*table))))), _notes(fit))
+    return Result(title, frame(columns | sizes), _notes(fit))
+
+
+def _effect_sizes(squares: Array, df: Array, n: int) -> dict[str, Array]:
+    """Of each term; the residuals come last. A perfect fit's would be made of rounding error."""
+    rss = squares[-1] or np.nan
+    mse, squares = rss / df[-1], np.append(squares[:-1], np.nan)
+    return {
+        "partial_eta_squared": squares / (squares + rss),
+        "partial_omega_squared": (squares - df * mse) / (squares + (n - df) * mse),
+    }
 
 
 def _notes(fit: Fit) -> list[str]:
@@ -83,35 +98,52 @@ def _sequential(design: Design, solution: Solution) -> list[Array]:
 def _hierarchical(design: Design, solution: Solution, meat: Array | None = None) -> list[Array]:
     kept, bases = solution.kept, []
     crossed = [term for term in design.terms if len(term.variables) > 1]
-    if solution.predictor.has_aliased:
-        columns = np.zeros((len(kept), len(design.names)))
-        columns[:, kept] = invert(solution.inverse)
-        columns[:, np.setdiff1d(design.columns, kept)] = (
-            -columns[:, kept] @ solution.predictor.nulls[kept]
-        )
-        columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    columns = _Columns(design, solution) if solution.predictor.has_aliased else None
     for term in design.terms:
         above = [other for other in crossed if set(term.variables) < set(other.variables)]
-        if solution.predictor.has_aliased:  # leaving a term out can free an aliased one
-            left_out = places(np.arange(len(design.names)), [*above, term])
-            base = np.delete(columns, left_out, axis=1)
-            bases.append(_beyond(base, columns[:, term.start : term.stop]))
-        else:
-            basis = np.linalg.qr(solution.inverse[places(kept, [*above, term])].T)[0]
-            higher, basis = np.hsplit(basis, [term.start - term.stop])
-            if meat is not None and above:  # as in R: uncorrelated with the terms that contain it
-                overlap = np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ basis)[0]
-                basis = np.linalg.qr(basis - higher @ overlap)[0]
-            bases.append(basis)
+        if columns:
+            bases.append(_beyond(columns.lost_without(above), columns.lost_without([*above, term])))
+            continue
+        basis = np.linalg.qr(solution.inverse[places(kept, [*above, term])].T)[0]
+        higher, basis = np.hsplit(basis, [term.start - term.stop])
+        if meat is not None and above:  # as in R: uncorrelated with the terms that contain it
+            overlap = np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ basis)[0]
+            basis = np.linalg.qr(basis - higher @ overlap)[0]
+        bases.append(basis)
     return bases
 
 
+class _Columns:
+    """The whitened columns of a fit in which some are aliased. Leaving out a term can free one."""
+
+    def __init__(self, design: Design, solution: Solution) -> None:
+        root, self.kept = solution.root, solution.kept
+        self.aliased, rank = np.setdiff1d(design.columns, self.kept), len(self.kept)
+        upper = triangle(root.matrix[:, np.append(self.kept, self.aliased)])[:rank]
+        self.own, dependent = np.hsplit(upper * np.sign(upper.diagonal())[:, None], [rank])
+        # In units of the rounding that the fit allowed each, as of a sum stored in Float32.
+        rounding = solution.predictor.slack * root.weight**0.5 - FRAGILE * root.spread[self.aliased]
+        self.dependent = dependent / np.where(rounding > 0, rounding, np.inf)
+
+    def lost_without(self, terms: Sequence[Term]) -> Array:
+        """An orthonormal basis of what the model cannot fit without these terms."""
+        lost = _complement(np.delete(self.own, places(self.kept, terms), axis=1))
+        standing_in = lost.T @ np.delete(self.dependent, places(self.aliased, terms), axis=1)
+        directions, upper, _ = linalg.qr(standing_in, pivoting=True)
+        return lost @ directions[:, np.count_nonzero(abs(upper.diagonal()) > 1) :]
+
+
+def _complement(columns: Array) -> Array:
+    """An orthonormal basis of what these independent columns do not span."""
+    return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
+
+
 def _beyond(base: Array, more: Array) -> Array:
-    """An orthonormal basis of what the columns of `more` add to those of `base`, all of size 1."""
-    directions, sizes, _ = np.linalg.svd(base)
-    rest = directions[:, np.count_nonzero(sizes > 1e-9) :]
-    directions, sizes, _ = np.linalg.svd(rest.T @ more)
-    return rest @ directions[:, : np.count_nonzero(sizes > 1e-7)]
+    """An orthonormal basis of what the columns of `more` add to those of `base`, which they span.
+    Each has independent columns."""
+    rest = _complement(base)
+    directions = np.linalg.svd(rest.T @ more, full_matrices=False)[0]
+    return rest @ directions[:, : max(more.shape[1] - base.shape[1], 0)]
 
 
 def _marginal(design: Design, solution: Solution) -> list[Array]:
@@ -175,10 +207,16 @@ def _nested(fits: Sequence[Fit]) -> Result:
         departure = (solutions[-1].effects + (small_part[:, -1] - inside[-1][:, -1])) @ basis
         test = covariance.test(basis, departure)
         tests.append((test.df, float(departure @ departure), test.statistic, test.p_value))
+    r_squared = np.array([fit.statistics()["r_squared"] for fit in fits])
+    notes, totals = _notes(big), [(fit.design.has_constant, {*fit.design.offsets}) for fit in fits]
+    if not all(alike := [a == b for a, b in pairwise(totals)]):
+        notes.insert(0, "R² has no change between models that differ in an intercept or an offset.")
     table = {
         "df_residual": [solution.df_residual for solution in solutions],
         "rss": [solution.rss for solution in solutions],
         **dict(zip(("df", "sum_sq", "statistic", "p_value"), map(list, zip(*tests)))),
+        "r_squared": r_squared,
+        "r_squared_change": np.append(np.nan, np.where(alike, np.diff(r_squared), np.nan)),
         "model": [fit.formula for fit in fits],
     }
-    return Result("Nested models, each against the one before", frame(table), _notes(big))
+    return Result("Nested models, each against the one before", frame(table), notes)

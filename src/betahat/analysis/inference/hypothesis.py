@@ -8,16 +8,19 @@ from typing import Literal
 import numpy as np
 
 from betahat.analysis.arguments import covariance_notes, flattened
+from betahat.analysis.inference.coefficient_names import with_names_quoted
 from betahat.data.sources.frames import Names
 from betahat.display import Result
 from betahat.errors import BetahatError, require_choice
 from betahat.formula.design import Design
-from betahat.formula.syntax import Mistake, Node, name_node, parse
+from betahat.formula.syntax import Mistake, Node, parse
 from betahat.models.fit import Fit, as_fit
 from betahat.models.tables import one_row
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import tail
 from betahat.numerics.root import EPSILON
+
+_EQUALS = r"(`(?:[^`\\]|\\.)*`)|(?<![<>!])=+"  # outside backticks
 
 
 def hypothesis(
@@ -30,7 +33,7 @@ def hypothesis(
     - `fit`: any fit that has standard errors.
     - `restrictions`: linear equations in the names that `tidy` prints: `"wt = -5"`,
       `"hp = 2 * cyl"`, `"hp = wt = 0"`. With no `=` one is set to zero, and a term's name, such
-      as `"factor(cyl)"`, stands for all its coefficients.
+      as `"factor(cyl)"`, stands for all its coefficients. `b:a` is the same as `a:b`.
     - `alternative`: for one restriction, `"less"` or `"greater"` says that the left side is less,
       or greater, than the right.
 
@@ -92,19 +95,6 @@ def _equations(design: Design, kept: Array, text: str) -> list[Array]:
     """Each as multiples of the estimable coefficients, and a constant, that add up to zero."""
     groups = {term.label: range(term.start, term.stop) for term in design.terms}
     groups |= {design.names[j]: range(j, j + 1) for j in design.columns}
-    # Names may hold brackets and signs, so they are put in backticks before parsing.
-    squeezed = {"".join(name.split()): name for name in groups} | {name: name for name in groups}
-    typed = "".join(text.split())
-    spelt = (
-        r"\s*".join(map(re.escape, short))
-        for short in sorted(squeezed, key=len, reverse=True)
-        if short in typed
-    )
-    pattern = rf"(?<![\w.`])(?:{'|'.join(spelt) or '(?!)'})(?![\w.`])|`[^`]*`|(?<![<>!])=+"
-
-    def quote(match: re.Match[str]) -> str:
-        name = match[0] if match[0] in groups else squeezed.get("".join(match[0].split()))
-        return name_node(name).label if name else "==" if match[0][0] == "=" else match[0]
 
     def linear(node: Node) -> Array:
         """A row for each coefficient that a term's name stands for; otherwise one row."""
@@ -129,7 +119,9 @@ def _equations(design: Design, kept: Array, text: str) -> list[Array]:
             total = _combine(total, sign, linear(arg), arg.at)
         return total
 
-    quoted = re.sub(pattern, quote, text)
+    quoted = re.sub(
+        _EQUALS, lambda match: match[1] or "==", with_names_quoted(design, groups, text)
+    )
     try:
         tree = parse(quoted, Names(list(groups), "coefficient").find)
         equated = tree.kind == "chain" and {*tree.words} == {"=="}

@@ -18,6 +18,11 @@ from betahat.numerics.solution import Whitening
 def require_nested(fits: Sequence[Fit]) -> list[Array]:
     """Refuse fits, smallest first, that are not nested. Returns a sketch of each: the same few
     combinations of the rows of its [whitened X, y]."""
+    if len({frozenset(map(frozenset, fit.design.absorbed)) for fit in fits}) > 1:
+        raise BetahatError(
+            "These models absorb different factors, so anova() cannot compare them. To test a "
+            "factor, make it a term, as in factor(year)."
+        )
     sketches = [sketch for fit in fits if (sketch := _within(fit, fits[-1])) is not None]
     if len(sketches) < len(fits):
         require_same_rows([fit.require_rows("anova() of these models") for fit in fits])

@@ -1,126 +1,156 @@
 """The reference grid (Searle, Speed and Milliken 1980): where adjusted means are predicted."""
 
-from collections.abc import Mapping
-from math import prod
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import TEXT, as_kind
-from betahat.data.sources.frames import Column, as_column
-from betahat.display import number
-from betahat.errors import BetahatError, listing
-from betahat.formula.chunk import Chunk, term_columns, variable_value
+from betahat.analysis.inference.nested_factors import Nest, find_nests
+from betahat.analysis.inference.settings import Setting, is_unseen, usual, variable_values
+from betahat.errors import listing
+from betahat.formula.chunk import term_columns
 from betahat.formula.design import Design, Term
-from betahat.formula.levels import Levels, distinct, in_order
-from betahat.formula.meaning import grouping_columns
-from betahat.formula.rows import Rows
 from betahat.memory import require_memory
+from betahat.models.fit import Fit
 from betahat.numerics.block import Array, Indicators
 
 
 def term_sums(
-    term: Term, design: Design, values: Mapping[str, Array], groups: Array, count: int
+    term: Term,
+    design: Design,
+    values: Mapping[str, Array],
+    groups: Array,
+    count: int,
+    weights: Array | None = None,
 ) -> Array:
     """The sums of a term's columns within each group of rows, at their places in Z."""
     sums = np.zeros((count, len(design.names) + 1))
     for places, cells, numbers in term_columns(term, design, values):
         columns = Indicators(places, 0 * groups if cells is None else cells, numbers)
-        sums[:, places] = columns.group_sums(groups, count, None)
+        sums[:, places] = columns.group_sums(groups, count, weights)
     return sums
 
 
+@dataclass(frozen=True)
+class Points:
+    """Some of the grid: each point's place among the values of some settings, and its weight."""
+
+    places: dict[str, Array]
+    weights: Array
+
+    @classmethod
+    def of(cls, name: str, count: int) -> "Points":
+        return cls({name: np.arange(count)}, np.full(count, 1 / count))
+
+    def take(self, points: Array) -> "Points":
+        return Points({k: v[points] for k, v in self.places.items()}, self.weights[points])
+
+    def crossed(self, other: "Points") -> "Points":
+        """Every pair of points; these vary fastest."""
+        sizes = len(other.weights), len(self.weights)
+        cells = 4 * sizes[0] * sizes[1] * (len(self.places) + len(other.places))
+        require_memory(cells, "The grid of levels", "Cross fewer factors, or choose some with at=.")
+        slow, fast = np.indices(sizes).reshape(2, -1)
+        a, b = self.take(fast), other.take(slow)
+        return Points(a.places | b.places, a.weights * b.weights)
+
+    def with_nested(self, name: str, nest: Nest, keep_empty: bool) -> "Points":
+        """Each point shared equally among the levels within it. One with none has no weight."""
+        parents = pl.DataFrame({parent: self.places[parent] for parent in nest.parents})
+        point, level = (
+            parents.with_row_index(f"{name} point")
+            .join(nest.cells, nest.parents, "left" if keep_empty else "inner")
+            .sort(f"{name} point", name)[[f"{name} point", name]]
+        )
+        shared = self.take(point.to_numpy())
+        weights = shared.weights / np.bincount(point)[point]
+        weights[level.is_null().to_numpy()] = np.nan
+        return Points(shared.places | {name: level.fill_null(0).to_numpy()}, weights)
+
+    def groups(self, names: Sequence[str]) -> tuple[Array, Array]:
+        """Each point's group by these settings, the first varying fastest; and a point of each."""
+        keys = np.array([np.zeros_like(self.weights), *(self.places[n] for n in reversed(names))])
+        order = np.lexsort(keys[::-1])
+        starts = np.diff(keys[:, order], prepend=-1).any(axis=0)
+        return (starts.cumsum() - 1)[order.argsort()], order[starts]
+
+
+_ONE_POINT = Points({}, np.ones(1))
+
+
 class Grid:
-    """`values` has each predictor's levels, or its mean alone. Each term needs only its own
-    columns' combinations, so the whole grid is never formed."""
+    """The grid is the crossing of its `axes`: one for each predictor, or set of nested factors.
+    Each term needs only its own columns' axes, so the whole grid is never formed."""
 
-    def __init__(self, rows: Rows, at: Mapping[str, Any]) -> None:
-        self.design = design = rows.design
-        self.values: dict[str, Column] = {}
-        self.names: dict[str, list[str]] = {}
-        nodes = [design.nodes[label] for label in design.levels]
-        grouping = {name for n in nodes for name in grouping_columns(n)}
-        grouping |= {name for name in design.predictors if design.kinds[name] == TEXT}
-        ends = dict(zip(design.numeric_predictors, rows.census.ranges.T.tolist()))
+    def __init__(self, fit: Fit, by: Sequence[str], at: Mapping[str, Setting]) -> None:
+        rows = fit.require_rows("means()")
+        self.design, natural = fit.design, usual(rows, by, at)
+        self.settings = {**natural, **at}
+        # A factor at other values than its levels is in no nest.
+        factors = {
+            name: setting
+            for name, setting in natural.items()
+            if len(setting.levels) > 1 and {*self.settings[name].names} <= {*setting.names}
+        }
+        # Without aliased columns no cell is empty that the model would need.
+        may_nest = fit.predictor.has_aliased and len(factors) > 1
+        self.nests = find_nests(rows, factors) if may_nest else {}
+        self.named, self.by = list(by), list(by)
+        for name, nest in reversed(self.nests.items()):
+            if name in self.by:
+                parents = [parent for parent in nest.parents if parent not in self.by]
+                self.by += parents
+                self.named += parents if name in self.named and not nest.is_implied else []
+        crossed = {name: each for name, each in self.settings.items() if name not in self.nests}
+        self.axes = [Points.of(name, len(each.levels)) for name, each in crossed.items()]
+        for name, nest in self.nests.items():
+            nest = nest._replace(cells=self._renumbered(nest.cells, factors))
+            joined = self._points(nest.parents).with_nested(name, nest, name not in self.by)
+            self.axes = [a for a in self.axes if not a.places.keys() & nest.parents] + [joined]
 
-        def summarise(chunk: Chunk) -> dict[str, Any]:
-            found: dict[str, Any] = {}
-            for name in design.predictors:
-                x: Any = chunk.among_kept(chunk.columns[name])
-                if name in grouping:
-                    found[name] = distinct(x)
-                else:
-                    x = x[x == x]
-                    between = (x != ends[name][0]) & (x != ends[name][1])
-                    found[name] = np.array([np.sum(x - ends[name][0]), len(x), between.sum()])
-            return found
+    def _renumbered(self, cells: pl.DataFrame, factors: Mapping[str, Setting]) -> pl.DataFrame:
+        """From places among all the levels to places among those chosen."""
+        columns = {}
+        for name in cells.columns:
+            chosen = {level: j for j, level in enumerate(self.settings[name].names)}
+            columns[name] = pl.Series(map(chosen.get, factors[name].names), dtype=pl.Int64)
+        return pl.DataFrame({k: v.gather(cells[k]) for k, v in columns.items()}).drop_nulls()
 
-        def merge(a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
-            return {k: v | b[k] if k in grouping else v + b[k] for k, v in a.items()}
+    def _points(self, names: Sequence[str]) -> Points:
+        axes = (axis for axis in self.axes if axis.places.keys() & names)
+        return reduce(Points.crossed, axes, _ONE_POINT)
 
-        for name, found in rows.fold(summarise, merge).items():
-            if name in at:
-                given = as_kind(as_column(at[name], name), design.kinds[name], name, 0)
-                self._set(name, pl.Series(given).to_list())
-            elif name in grouping or not found[2]:
-                self._set_levels(name, found if name in grouping else set(ends[name]))
-            else:
-                self.values[name] = np.array([ends[name][0] + found[0] / found[1]])
-
-    def _set(self, name: str, values: list[Any]) -> None:
-        kind = self.design.kinds[name]
-        if not values or any(v is None or (kind != TEXT and not np.isfinite(v)) for v in values):
-            raise BetahatError(f"at needs values for {name}, none of them missing.")
-        self.values[name] = pl.Series(values) if kind == TEXT else np.array(values)
-        self.names[name] = Levels(kind, tuple(values)).names
-
-    def _set_levels(self, name: str, found: set[Any]) -> None:
-        design = self.design
-        self._set(name, in_order(found, design.kinds[name]))
-        users = [label for label in design.variables if name in design.nodes[label].names()]
-        if (
-            len(users) == 1
-            and users[0] in design.levels
-            and design.nodes[users[0]].names() == [name]
-        ):
-            # The factor's own levels, in its order: it may merge several values into one.
-            codes = variable_value(design, users[0], self.values, len(found))
-            levels, first = np.unique(codes, return_index=True)
-            self.values[name] = self.values[name][first]
-            self.names[name] = [design.levels[users[0]].names[level] for level in levels]
-
-    def rows(self, by: str) -> tuple[list[str], Array]:
-        """The levels of `by`, and for each the mean row of [1, X, offset]."""
-        if by not in self.names:
-            raise BetahatError(
-                f"{by} is numeric. Give its values, as in at={{'{by}': [1, 2]}}, or use slopes()."
-            )
-        design, count = self.design, len(self.values[by])
-        total = np.zeros((count, len(design.names) + 1))
-        total[:, 0] = 1
-        last = len(design.names)
+    def means(self) -> tuple[dict[str, list[str]], Array]:
+        """The level of each factor of `by` in each cell, and its mean row of [1, X, offset]."""
+        design, points = self.design, self._points(self.by)
+        cells, last = points.take(points.groups(self.by)[1]), len(design.names)
+        require_memory(6 * len(cells.weights) * last, "These means", "Choose levels with at=.")
+        rows = np.zeros((len(cells.weights), last + 1))
+        rows[:, 0] = 1
         for term in (*design.terms, *(Term(o, (o,), (), last, last + 1) for o in design.offsets)):
-            used = [by, *(name for v in term.variables for name in design.nodes[v].names())]
-            sizes = {name: len(self.values[name]) for name in used}
-            height = prod(sizes.values())
-            require_memory(8 * height * len(sizes), f"The grid of {term.label}", "Use at=.")
-            index = dict(zip(sizes, np.unravel_index(np.arange(height), tuple(sizes.values()))))
-            columns = {name: self.values[name][index[name]] for name in sizes}
-            with np.errstate(all="ignore"):
-                values = {v: variable_value(design, v, columns, height) for v in term.variables}
-            if unseen := [v for v in values if v in design.levels and values[v].min() < 0]:
-                raise BetahatError(f"A value given in at is not a level of {unseen[0]}.")
-            total += term_sums(term, design, values, index[by], count) * (count / height)
-        return self.names[by], total
+            rows[:, term.start : term.stop] += self._term_means(term, cells)
+        levels = {n: [self.settings[n].names[j] for j in cells.places[n]] for n in self.by}
+        return levels, rows
 
-    def notes(self, by: str) -> list[str]:
-        others = {name: values for name, values in self.values.items() if name != by}
-        averaged = [name for name, values in others.items() if len(values) > 1]
-        held = [
-            f"{name} = {self.names[name][0] if name in self.names else number(values[0])}"
-            for name, values in others.items()
-            if len(values) == 1
-        ]
-        notes = [f"Averaged over the levels of {listing(averaged)}."] * bool(averaged)
-        return notes + [f"At {listing(held)}."] * bool(held)
+    def _term_means(self, term: Term, cells: Points) -> Array:
+        design, settings = self.design, self.settings
+        points = self._points([n for v in term.variables for n in (v, *design.nodes[v].names())])
+        columns = {name: settings[name].values[places] for name, places in points.places.items()}
+        values = variable_values(design, term.variables, settings, columns, len(points.weights))
+        weights = np.where(is_unseen(design, values), np.nan, points.weights)
+        by = [name for name in self.by if name in points.places]
+        groups, examples = points.groups(by)
+        sums = term_sums(term, design, values, groups, len(examples), weights)
+        means = sums[:, term.start : term.stop] / np.bincount(groups, weights)[:, None]
+        return means[cells.groups(by)[0]]
+
+    def notes(self) -> list[str]:
+        others = {name: each.names for name, each in self.settings.items() if name not in self.by}
+        notes = [f"{name} is nested in {listing(n.parents)}." for name, n in self.nests.items()]
+        if averaged := [name for name, levels in others.items() if len(levels) > 1]:
+            notes.append(f"Averaged over the levels of {listing(averaged)}.")
+        if held := [f"{name} = {levels[0]}" for name, levels in others.items() if not levels[1:]]:
+            notes.append(f"At {listing(held)}.")
+        return notes

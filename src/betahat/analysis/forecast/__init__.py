@@ -1,0 +1,1 @@
+"""Predictions for the periods after the data."""
