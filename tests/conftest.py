@@ -11,6 +11,18 @@ settings.load_profile("seeded")
 DATA = Path(__file__).parent / "reference" / "data"
 
 
+def pytest_addoption(parser):
+    group = parser.getgroup("generated", "the tests in tests/generated")
+    group.addoption(
+        "--cases", type=int, default=300, help="how many fits; the rest is in proportion"
+    )
+    group.addoption("--first-case", type=int, default=0, help="the first seed, to run in slices")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "share(of_cases): a generated test's share of --cases")
+
+
 @pytest.fixture
 def shared():
     """The folder of other people's test files, beside the checkout."""

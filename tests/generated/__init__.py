@@ -1,0 +1,1 @@
+"""Generated tables and formulas, compared with a plain dense twin. See README.md."""

@@ -1,0 +1,1 @@
+"""The plainest methods that could work. Nothing here imports betahat."""
