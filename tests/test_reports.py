@@ -143,7 +143,7 @@ def test_excel_has_no_limit_on_predictors_and_leaves_out_many_rows(tmp_path):
 def test_excel_links_rows_to_observations_and_fits_huge_sums_in_their_cells(cars, tmp_path):
     y = cars["mpg"].scatter(5, 90.0) * 1e8
     book = written(bh.lm("mpg ~ wt", cars.with_columns(y)), tmp_path / "a.xlsx")
-    assert "row 5 (Observation 6; " in str(list(book["Explanation"].values))
+    assert "Valiant, " in str(list(book["Explanation"].values))
     sheet = book.worksheets[0]
     assert (sheet["A30"].value, sheet["G56"].value) == (6, 9e9) and sheet["D30"].value > 4
     assert (sheet["C14"].number_format, sheet["B14"].number_format) == ("0.0000E+00", "General")

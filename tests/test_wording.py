@@ -42,10 +42,10 @@ def test_terms_responses_and_names_that_would_clash():
     fit = bh.lm("log(sales) ~ month(date) * advertising + I(advertising)", bh.dataset("sales"))
     assert response_name(fit.design) == "sales (log)"
     assert list(term_names(fit).values()) == [
-        "Month of the year",
+        "Month",
         "advertising",
         "I(advertising)",
-        "Month of the year × advertising",
+        "Month × advertising",
     ]
 
 

@@ -56,6 +56,19 @@ def inflation(
     return factors, stops - starts
 
 
+def dependences(fit: Fit) -> Array:
+    """Each column's part in each combination of the columns that is constant."""
+    nulls = fit.predictor.nulls
+    if fit.inference is None or not nulls.size:
+        return np.zeros((len(fit.predictor.slopes), 0))
+    spread = fit.inference.whitening.root.spread
+    parts = nulls * np.where(spread > 0, spread, 1)[:, None]
+    parts[0] = 0
+    parts /= np.maximum(abs(parts).max(axis=0), 1e-300)
+    # What is less than that is rounding error.
+    return np.where(abs(parts) > 1e-6, parts, 0)
+
+
 def _pivots(matrix: Array) -> Array:
     return abs(triangle(matrix).diagonal())
 

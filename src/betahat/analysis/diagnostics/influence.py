@@ -12,6 +12,7 @@ from betahat.models.fit import Fit, as_fit
 from betahat.models.row_values import RowStatistics
 from betahat.models.tables import frame
 from betahat.numerics.block import Array
+from betahat.numerics.solution import Solution
 
 MOST_HAT_ROWS = 10_000
 
@@ -31,9 +32,7 @@ def influence(fit: Fit) -> Result:
     solution = fit.require_leverage("influence()")
     require_memory(fit.nobs * (len(solution.kept) + 5), "influence()", "augment() needs less.")
     names = [f"dfbetas_{fit.design.names[j]}" for j in solution.kept]
-    contrasts = solution.whitened_coefficients
-    contrasts = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
-    pulls = solution.widened(solution.inverse @ contrasts.T)
+    pulls = coefficient_pulls(solution)
 
     def table(found: RowStatistics) -> list[pl.DataFrame]:
         weights = 1 if found.chunk.weights is None else found.chunk.weights
@@ -49,6 +48,13 @@ def influence(fit: Fit) -> Result:
     return Result(
         "Influence of each row", pl.concat(fit.fold_rows("influence()", table, add)), fit.notes
     )
+
+
+def coefficient_pulls(solution: Solution) -> Array:
+    """A centred row of Z times these is its pull on each kept coefficient, in standard errors."""
+    contrasts = solution.whitened_coefficients
+    contrasts = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
+    return solution.widened(solution.inverse @ contrasts.T)
 
 
 def hat_matrix(fit: Fit) -> Array:

@@ -9,9 +9,10 @@ from scipy import special
 
 from betahat.data.sources.source import Batch
 from betahat.formula.chunk import encode
+from betahat.formula.design import Design
 from betahat.models.fit import Fit
 from betahat.models.row_values import RowStatistics
-from betahat.numerics.block import Array
+from betahat.numerics.block import Array, Block
 from betahat.numerics.sampling import scramble
 
 SHOWN_ROWS = 10_000
@@ -90,16 +91,21 @@ class RowSample:
             shares[order[:_TAIL]], shares[order[::-1][:_TAIL]] = tail, 1 - tail
         return special.ndtri(shares)
 
-    def added(self, fit: Fit, column: int) -> tuple[Array, Array]:
-        """What the other columns leave unexplained of a column of Z, and of the response."""
-        solution = fit.require_leverage("An added-variable plot")
+    def block(self, design: Design) -> Block:
+        """These rows of Z, with zero for the response."""
         given = {
             k: pl.Series(x.tolist()) if x.dtype == object else x for k, x in self.columns.items()
         }
-        chunk = encode(fit.design, Batch(given, 0, len(self["row"])), fitting=False, complete=True)
+        return encode(design, Batch(given, 0, len(self["row"])), fitting=False, complete=True).block
+
+    def added(self, fit: Fit, column: int) -> tuple[Array, Array]:
+        """What the other columns leave unexplained of a column of Z, and of the response."""
+        solution = fit.require_leverage("An added-variable plot")
         place = solution.kept.searchsorted(column)
         pull = solution.inverse @ solution.inverse[place]
-        x = fit.predictor.centred(chunk.block).times(solution.widened(pull / pull[place]))
+        x = fit.predictor.centred(self.block(fit.design)).times(
+            solution.widened(pull / pull[place])
+        )
         return x, self["resid"] + fit.predictor.slopes[column] * x
 
 

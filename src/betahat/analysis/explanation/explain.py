@@ -3,74 +3,61 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
-from betahat.analysis.diagnostics.check import OK, Checks, check
+from betahat.analysis.diagnostics.check import Checks, check
 from betahat.analysis.diagnostics.row_sample import RowSample
-from betahat.analysis.explanation.coefficients import Meanings
-from betahat.analysis.explanation.comparisons import Inputs
-from betahat.analysis.explanation.wording import (
-    CAUTION,
-    CHECKS,
-    EFFECT,
-    EQUATION,
-    EXAMPLE,
-    FIT,
-    NUMBERS,
-    Response,
-    Sentence,
-    chance,
-    modelled,
-    percent,
-    rounded,
-    share,
-    term_name,
-    with_interval,
-)
+from betahat.analysis.explanation.cautions import cautions, findings, to_do
+from betahat.analysis.explanation.effects import effects
+from betahat.analysis.explanation.example import example
+from betahat.analysis.explanation.fitted_equation import equation, intercept
+from betahat.analysis.explanation.identification import NUMBERS
+from betahat.analysis.explanation.inputs import Inputs
+from betahat.analysis.explanation.largest_effects import largest_effects
+from betahat.analysis.explanation.quality import answer, quality, trust
+from betahat.analysis.explanation.response import Response
+from betahat.analysis.explanation.sentences import HEADINGS, Sentence, Tag
+from betahat.analysis.wording.names import unquoted
+from betahat.analysis.wording.numbers import percent, rounded, with_interval
 from betahat.display import Heading, Result, Section, note_sections
-from betahat.errors import count, listing
-from betahat.models.fit import Fit, Model, as_model
-from betahat.models.parts import PenaltyPath
+from betahat.errors import count
+from betahat.models.fit import Model, as_model
 from betahat.models.tables import checked_level
 
-_HEADINGS = {
-    FIT: "How well it fits",
-    EQUATION: "The equation",
-    EFFECT: "What the coefficients mean",
-    EXAMPLE: "An example",
-    CHECKS: "What the checks found",
-    CAUTION: "Keep in mind",
-}
+_SCHEMA = dict.fromkeys(["topic", "sentence", "term"], str) | dict.fromkeys(NUMBERS, float)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation(Result):
-    """`tidy()` has a row for each sentence. The other fields are its evidence, for reports."""
+    """`tidy()` has a row for each sentence. `inputs` and `checks` are its evidence."""
 
+    parts: tuple[Sentence, ...] = ()
     inputs: Inputs | None = None
     checks: Checks | None = None
 
     @property
     def sentences(self) -> list[str]:
-        return self.table["sentence"].to_list()
+        return [part.text for part in self.parts]
 
     def about(self, topic: str) -> list[str]:
-        return self.table.filter(topic=topic)["sentence"].to_list()
+        return [part.text for part in self.parts if part.tag.topic == topic]
+
+    def tagged(self, *tags: Tag) -> list[Sentence]:
+        return [part for part in self.parts if part.tag in tags]
 
     def sections(self) -> list[Section]:
         sections: list[Section] = [Heading(self.title)]
-        for topic, heading in _HEADINGS.items():
+        for topic, heading in HEADINGS.items():
             if sentences := self.about(topic):
                 sections += [Heading(heading), *sentences]
         return [*sections, *note_sections(self.notes)]
 
 
 def explain(fit: Model, level: float = 0.95) -> Explanation:
-    """Say what a fit means: its equation, each coefficient in the data's units with its interval
-    at `level`, how well it fits, and what the checks found. A penalised fit is read at
-    `lambda_min`.
+    """Say what a fit means: a conclusion with the largest effects and what to do about any
+    warning, then its equation, each coefficient in the data's units, and an example. A penalised
+    fit is read at `lambda_min`.
 
     - `fit`: any fitted model.
     - `level`: of the intervals.
@@ -83,171 +70,56 @@ def explain(fit: Model, level: float = 0.95) -> Explanation:
     checked_level(level)
     inputs = checks = None
     if (linear := as_model(fit, "explain()").regression) is None:
-        title, said = "What the likelihood fit means", list(_parameters(fit, level))
+        title, said = "What the likelihood fit means", list(_of_parameters(fit, level))
     else:
-        formula = term_name(linear, linear.formula)
+        formula = unquoted(linear.formula)
         title = f"What {formula} means ({fit.method.lower()}, {count(linear.nobs, 'row')})"
         if linear.row_values is None:
-            text = "With folds=None no lambda is chosen, so there is no one equation to explain."
-            said = [Sentence(FIT, f"{text} Fit again with folds, or with one lambda.")]
+            text = "No penalty was chosen, so there is no one equation to explain. Fit it again"
+            said = [Sentence(Tag.ANSWER, f"{text} with cross-validation, or with one penalty.")]
         else:
             inputs = Inputs(linear, RowSample.of(linear, "explain()") if linear.rows else None)
             checks = check(linear) if linear.row_values.leverage and linear.rows else None
-            said = _WholeFit(linear, level).sentences(inputs, checks)
-    schema = dict(zip(Sentence._fields, [pl.String] * 3 + [pl.Float64] * 3))
-    table = pl.DataFrame(said, schema, orient="row").fill_nan(None)
-    return Explanation(title, table, fit.notes, inputs, checks)
+            said = list(_of_formula(inputs, Response(inputs, level), checks))
+    topics = list(HEADINGS)
+    said.sort(key=lambda part: topics.index(part.tag.topic))
+    rows = [(s.tag.topic, s.text, s.term, s.estimate, s.conf_low, s.conf_high) for s in said]
+    table = pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None)
+    return Explanation(title, table, fit.notes, tuple(said), inputs, checks)
 
 
-def _parameters(fit: Model, level: float) -> Iterator[Sentence]:
+def _of_formula(inputs: Inputs, y: Response, checks: Checks | None) -> Iterator[Sentence]:
+    fit = inputs.fit
+    largest = list(largest_effects(inputs, y))
+    yield answer(inputs, y, any(part.tag != Tag.UNCLEAR for part in largest))
+    yield from largest
+    yield from trust(inputs, y)
+    if checks:
+        yield from to_do(checks)
+    yield from quality(fit, y)
+    yield from equation(fit)
+    yield from effects(inputs, y)
+    yield intercept(inputs, y)
+    yield from example(inputs, y)
+    yield from findings(fit, checks)
+    yield from cautions(fit, y)
+
+
+def _of_parameters(fit: Model, level: float) -> Iterator[Sentence]:
     found = fit.statistics()
+    yield Sentence(Tag.ANSWER, "The estimates are the values that make the data most likely.")
     yield Sentence(
-        FIT,
-        "The estimates are the values under which the data are most likely. The log-likelihood "
-        f"is {rounded(found['log_lik'], 5)} and the AIC {rounded(found['aic'], 5)}; of two "
-        "models of the same data, the one with the lower AIC is expected to predict better.",
+        Tag.VARIATION,
+        f"The log-likelihood is {rounded(found['log_lik'], 5)} and the AIC is "
+        f"{rounded(found['aic'], 5)}. Of two models of the same data, the one with the lower AIC "
+        "is expected to predict better.",
     )
-    for term, *values in (
-        fit.estimates_table(level).select("term", *NUMBERS).fill_null(math.nan).rows()
-    ):
-        first, *ends = with_interval([v for v in values if v == v])
+    for term, *values in fit.estimates_table(level)["term", *NUMBERS].fill_null(math.nan).rows():
+        first, *ends = with_interval([value for value in values if not math.isnan(value)])
         limits = f" ({percent(level)} interval: {' to '.join(ends)})" if ends else ""
-        yield Sentence(EFFECT, f"{term} is estimated at {first}{limits}.", term, *values)
+        yield Sentence(Tag.EFFECT, f"The estimate of {term} is {first}{limits}.", term, *values)
     yield Sentence(
-        CAUTION,
-        "The intervals rest on the likelihood being the right one, and nearly quadratic; "
-        'tidy(interval="profile") follows its true shape.',
+        Tag.CAVEAT,
+        "The intervals assume that the likelihood is the right one, and is symmetric about its "
+        "peak. Profile intervals follow its true shape.",
     )
-
-
-class _WholeFit:
-    """The sentences about the model as a whole."""
-
-    def __init__(self, fit: Fit, level: float) -> None:
-        self.fit, self.design, self.level = fit, fit.design, level
-        self.y = Response(fit.design, fit.estimator.quantile, level)
-
-    def sentences(self, inputs: Inputs, checks: Checks | None) -> list[Sentence]:
-        meanings = Meanings(inputs, self.y, self.level)
-        return [
-            *(Sentence(FIT, text) for text in self.quality()),
-            *(Sentence(EQUATION, text) for text in meanings.equation()),
-            *meanings.effects(),
-            *meanings.intercept(),
-            *meanings.example(),
-            *(Sentence(CHECKS, text) for text in self.findings(checks)),
-            *(Sentence(CAUTION, text) for text in self.cautions()),
-        ]
-
-    def quality(self) -> Iterator[str]:
-        fit, design, y = self.fit, self.design, self.y
-        found = fit.statistics()
-        if fit.estimator.quantile:
-            yield (
-                f"The model follows {y.subject} rather than the mean, so a few extreme values of "
-                f"{y.name} move it little. On average it misses by "
-                f"{self.error(found['mae'])} (MAE)."
-            )
-            return
-        r2 = found["r_squared"]
-        if design.terms and r2 == r2:
-            yield self.variation(r2, found.get("adj_r_squared", math.nan))
-        if fit.penalty_path:
-            yield from self.tuning(fit.penalty_path, found)
-            return
-        if self.fit.is_exact:
-            yield "The equation gives every row exactly, so there is no error to measure."
-            return
-        baseline = "the mean" if design.intercept else "zero"
-        if design.offsets:
-            baseline += " and the offset"
-        if (p := fit.require_inference("explain()").overall_test.p_value) < 1 - self.level:
-            yield (
-                f"It fits better than predicting {baseline} for every row, by more than chance "
-                f"would explain ({chance(p)})."
-            )
-        elif p == p:
-            yield (
-                f"The data do not show clearly that it does better than predicting {baseline} for "
-                f"every row ({chance(p)}). That leaves the question open: a relation may be too "
-                "weak to see in these rows, or of another shape."
-            )
-        if design.weights:
-            size, name = found["rmse"], "weighted RMSE"
-        elif fit.likelihood:
-            size, name = found["sigma"], "maximum likelihood's sigma"
-        else:
-            size, name = found["sigma"], "residual standard error"
-        yield f"A row's {y.name} typically differs from the fit by {self.error(size)} ({name})."
-
-    def variation(self, r2: float, adjusted: float) -> str:
-        design = self.design
-        kind = "weighted variation" if design.weights else "variation"
-        text = f"The model accounts for {share(r2)} of the {kind} in {modelled(design)} "
-        if design.intercept:
-            text += "(R²)."
-        else:
-            text += "about zero (R² without an intercept, which cannot be compared with the usual "
-            text += "R²)."
-        if len(design.names) > 2 and adjusted < 1:
-            text += (
-                f" Adjusted for the number of terms it is {share(adjusted)}: compare models by "
-                "that, as R² never falls when a term is added."
-            )
-        return text
-
-    def error(self, size: float) -> str:
-        if not self.y.log:
-            return rounded(size * abs(self.y.size)) + self.y.unit
-        gap = abs(self.y.change([size])[0])
-        return f"{rounded(gap, 2)}%" if gap < 25 else f"a factor of {rounded(1 + gap / 100)}"
-
-    def tuning(self, path: PenaltyPath, found: dict[str, Any]) -> Iterator[str]:
-        best = "" if path.cv is None else ", the best in cross-validation"
-        yield (
-            f"The penalty, lambda = {rounded(found['lambda'])}"
-            f"{best}, keeps {found['df']:,} of "
-            f"{count(len(self.design.names) - 1, 'slope')}."
-        )
-        if path.cv is None:
-            yield f"On the rows fitted, it typically misses by {self.error(found['rmse'])} (RMSE)."
-            return
-        yield f"On rows held out, it typically misses by {self.error(found['cv_error'] ** 0.5)}."
-        _, error, _, kept = path.cv.row(0)
-        if path.lambda_1se == path.lambdas[0]:
-            yield "That is not clearly better than the largest penalty, with the simplest model."
-        elif not kept or not path.alpha:
-            simplest = "With the largest penalty" if kept else "With no predictor"
-            yield f"{simplest}, it would miss by {self.error(error**0.5)}."
-
-    def findings(self, checks: Checks | None) -> Iterator[str]:
-        if checks is None:
-            if self.fit.solution:
-                yield "A saved model has no rows, so its assumptions were not checked."
-            return
-        rows = checks.table.select("assumption", "verdict", "advice").rows()
-        trouble: dict[tuple[str, str], list[str]] = {}
-        for name, verdict, advice in rows:
-            if verdict != OK:
-                trouble.setdefault((verdict, advice), []).append(name.replace("_", " "))
-        for (verdict, advice), names in trouble.items():
-            yield f"{listing(names).capitalize()} ({verdict}): {advice}"
-        if passed := [name.replace("_", " ") for name, verdict, _ in rows if verdict == OK]:
-            yield f"No clear problem was found in the checks of {listing(passed)}."
-
-    def cautions(self) -> Iterator[str]:
-        design = self.design
-        if design.terms:
-            yield (
-                "These are associations in the rows fitted. They do not show that changing a "
-                f"predictor would change {self.y.name}, and may not hold beyond the data's range."
-            )
-        if self.y.log and not self.fit.estimator.quantile:
-            yield f'With a logged response, the "typical" {self.y.name} is its geometric mean.'
-        if design.weights:
-            yield f"Rows count in proportion to {term_name(self.fit, design.weights).strip('()')}."
-        if self.fit.inference is None:
-            yield "The penalty pulls the coefficients towards zero, so they have no intervals."
-        elif not self.fit.is_exact:
-            label = self.fit.inference.covariance.label
-            yield f"The standard errors behind the intervals are {label}."

@@ -4,12 +4,15 @@ import re
 from collections import Counter
 from itertools import product
 
-from betahat.data.kinds import DATE, LOGICAL
+from betahat.data.kinds import DATE
 from betahat.formula.design import INTERCEPT, Design, Term
 from betahat.formula.functions import calls, width
 from betahat.formula.levels import Levels
+from betahat.formula.meaning import unwrapped
 from betahat.formula.syntax import Node
 from betahat.models.fit import Model
+
+Part = tuple[str, str | None]
 
 _SIGNS = {"*": "×", "-": "−", "==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "&": "and", "|": "or"}
 _SIGNS |= {"%in%": "among", "%%": "modulo", ":": "to"}
@@ -29,11 +32,11 @@ _QUALIFIERS = {
     "offset": "offset",
 }
 _POWERS = {"2": "squared", "3": "cubed", "0.5": "square root"}
-_CALENDAR = {
-    "year": "Year",
-    "quarter": "Quarter",
-    "month": "Month of the year",
-    "weekday": "Day of the week",
+_CALENDAR = {  # the name, and another for where a column has that one
+    "year": ("Year", "Calendar year"),
+    "quarter": ("Quarter", "Quarter of the year"),
+    "month": ("Month", "Month of the year"),
+    "weekday": ("Weekday", "Day of the week"),
 }
 _QUOTED = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
 
@@ -66,7 +69,9 @@ def variable_name(design: Design, node: Node) -> str:
         return _powered(inner, node.args[1].label)
     if node.text in _CALENDAR:
         dates = [name for name in design.predictors if design.kinds[name] == DATE]
-        return _CALENDAR[node.text] if len(dates) == 1 else f"{_CALENDAR[node.text]} ({inner})"
+        is_taken = node.text in map(str.casefold, design.kinds)
+        name = _CALENDAR[node.text][is_taken]
+        return name if len(dates) == 1 else f"{name} ({inner})"
     if node.text == "interaction":
         return " and ".join(variable_name(design, operand) for operand in call.operands)
     if node.text == "log1p":
@@ -112,9 +117,11 @@ def term_names(model: Model) -> dict[str, str]:
 
 
 def level_names(levels: Levels) -> list[str]:
-    if levels.kind == LOGICAL and not levels.labels:
-        return ["yes" if value else "no" for value in levels.values]
-    return levels.names
+    return [_yes_no(name) for name in levels.names]
+
+
+def _yes_no(level: str) -> str:
+    return {"TRUE": "yes", "FALSE": "no"}.get(level, level)
 
 
 def coefficient_names(model: Model, against: bool = True) -> dict[str, str]:
@@ -123,9 +130,12 @@ def coefficient_names(model: Model, against: bool = True) -> dict[str, str]:
         return {name: name for name in model.coef}
     design, names = fit.design, {INTERCEPT: "Intercept"}
     for term in design.terms:
-        parts = [_column_names(design, label, label in term.full) for label in term.variables]
-        # The first variable varies fastest.
-        columns = [" × ".join(reversed(each)) for each in product(*reversed(parts))]
+        columns = [
+            " × ".join(
+                name if level is None else f"{name}: {_yes_no(level)}" for name, level in parts
+            )
+            for parts in column_parts(design, term)
+        ]
         if against and term.label in design.levels and not term.full:
             reference = level_names(design.levels[term.label])[0]
             columns = [f"{name} (against {reference})" for name in columns]
@@ -134,17 +144,23 @@ def coefficient_names(model: Model, against: bool = True) -> dict[str, str]:
     return {name: names.get(name, name) for name in (model.coef if fit.has_estimates else names)}
 
 
-def _column_names(design: Design, label: str, full: bool) -> list[str]:
+def column_parts(design: Design, term: Term) -> list[tuple[Part, ...]]:
+    """For each of a term's columns, each variable's name, with its level if it is a factor."""
+    parts = [_parts(design, label, label in term.full) for label in term.variables]
+    return [each[::-1] for each in product(*reversed(parts))]  # the first varies fastest
+
+
+def _parts(design: Design, label: str, full: bool) -> list[Part]:
     node = design.nodes[label]
     name = variable_name(design, node)
     if label in design.levels:
-        return [f"{name}: {level}" for level in level_names(design.levels[label])[not full :]]
+        return [(name, level) for level in design.levels[label].names[not full :]]
     if (count := width(node)) == 1:
-        return [name]
-    if (call := calls(node)[0]).options.get("raw"):
+        return [(name, None)]
+    if (call := calls(unwrapped(node))[0]).options.get("raw"):
         inner = variable_name(design, call.operands[0])
-        return [_powered(inner, str(j)) for j in range(1, count + 1)]
-    return [qualified(name, f"part {j} of {count}") for j in range(1, count + 1)]
+        return [(_powered(inner, str(j)), None) for j in range(1, count + 1)]
+    return [(qualified(name, f"part {j} of {count}"), None) for j in range(1, count + 1)]
 
 
 def _distinct(names: dict[str, str]) -> dict[str, str]:

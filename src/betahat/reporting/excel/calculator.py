@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
 
-from betahat.analysis.explanation.comparisons import Input, Inputs
+from betahat.analysis.explanation.inputs import Input, Inputs
 from betahat.analysis.wording.names import coefficient_names, response_name, unquoted
 from betahat.analysis.wording.numbers import percent
 from betahat.data.kinds import DATE

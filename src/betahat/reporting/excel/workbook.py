@@ -1,6 +1,5 @@
 """The Excel report. A least-squares fit has the layout of Excel's Regression tool."""
 
-import re
 import textwrap
 from typing import Any, BinaryIO
 
@@ -9,7 +8,6 @@ import xlsxwriter
 
 from betahat.analysis.diagnostics.row_sample import SHOWN_ROWS, RowSample
 from betahat.analysis.explanation.explain import Explanation, explain
-from betahat.analysis.explanation.wording import CHECKS
 from betahat.analysis.selection.compare import compare
 from betahat.analysis.wording.names import coefficient_names, response_name
 from betahat.analysis.wording.numbers import percent
@@ -207,16 +205,10 @@ def _tables(sheet: Sheet, row: int, model: Model, level: float) -> None:
 
 
 def _explanation(sheet: Sheet, said: Explanation) -> None:
-    row, checks = 0, said.about(CHECKS)
+    row = 0
     for section in said.sections():
         assert isinstance(section, str)
-        if section in checks:  # which count rows from 0, where Excel counts from 1
-            section = re.sub(r"\brow (\d+) \(", _with_observation, section)
         row += bool(row) and isinstance(section, Heading)
         sheet.put(row, 0, [section], "title" if isinstance(section, Heading) else "prose")
         sheet.cells.set_row(row, 3 + 15 * len(textwrap.wrap(section, 88)))
         row += 1
-
-
-def _with_observation(row: re.Match[str]) -> str:
-    return f"{row[0]}Observation {int(row[1]) + 1}; "

@@ -11,10 +11,11 @@ import polars as pl
 
 from betahat.analysis.describe import Description, describe
 from betahat.analysis.diagnostics.check import OK
-from betahat.analysis.explanation.explain import Explanation, explain
-from betahat.analysis.explanation.wording import (
+from betahat.analysis.explanation.explain import explain
+from betahat.analysis.explanation.sentences import (
     CAUTION,
     CHECKS,
+    CONCLUSION,
     EFFECT,
     EQUATION,
     EXAMPLE,
@@ -25,7 +26,6 @@ from betahat.analysis.wording.names import coefficient_names, response_name
 from betahat.analysis.wording.numbers import percent, rounded
 from betahat.display import Section, Table, as_html, frame_table, note_sections, printable
 from betahat.errors import BetahatError, count, listing
-from betahat.formula.design import INTERCEPT
 from betahat.models.fit import Fit, Model, as_fit
 from betahat.reporting.contents import (
     HEADERS,
@@ -156,7 +156,7 @@ def _one(fit: Model, level: float) -> Iterator[Part]:
         plots.terms = terms
         return _figure(plots, kind) if wanted and kind in known else ""
 
-    yield "Conclusion", [_text(*_conclusion(said, predictors, verdicts))]
+    yield "Conclusion", [_text(*said.about(CONCLUSION), *note_sections(said.notes))]
     equation = _text(*said.about(EQUATION), *said.about(EXAMPLE))
     yield "Equation", [equation, figure("line", predictors == 1)]
     yield "Penalty", [figure("cv"), figure("path")]
@@ -167,10 +167,12 @@ def _one(fit: Model, level: float) -> Iterator[Part]:
         about = [text for text in remarks(fit) if text not in fit.notes]
         table = _text(_table(tidy.with_columns(names), ends), *about)
         yield "Coefficients", [table, figure("coefficients", len(tidy) > 2), figure("profile")]
-        meaning = _text(*said.about(EFFECT), *said.about(CAUTION)[1:])
+        meaning = _text(*said.about(EFFECT), *said.about(CAUTION))
         shaped = _shaped(linear)[:_MOST_PANELS] if linear and 1 < predictors <= 500 else []
         yield "What they mean", [meaning, figure("effects", shaped, shaped)]
-    checks = _text(*(without_notes(said.checks)[1:] if said.checks else said.about(CHECKS)))
+    checks = _text(
+        *said.about(FIT), *(without_notes(said.checks)[1:] if said.checks else said.about(CHECKS))
+    )
     bent = figure("residuals", predictors > 1 and verdicts.get("linearity", OK) != OK)
     yield "Checks", [checks, figure("diagnostics", linear and linear.rows), bent]
     yield "Full summary", [_text(*without_notes(fit))]
@@ -186,20 +188,6 @@ def _shaped(fit: Fit) -> list[str]:
         if nodes[1:] or nodes[0].args or term.label in design.levels:
             names += [name for node in nodes for name in node.names()]
     return list(dict.fromkeys(names))
-
-
-def _conclusion(said: Explanation, predictors: int, verdicts: dict[str, str]) -> Iterator[Section]:
-    yield from said.about(FIT)
-    effects = said.table.filter(pl.col("term") != INTERCEPT).drop_nulls("estimate")
-    clear = effects.filter(pl.col("conf_low") * pl.col("conf_high") > 0)["term"]
-    if predictors == 1 and len(effects) < 4:
-        yield from effects["sentence"]
-    elif predictors > 1 and len(clear):
-        names = listing(clear.unique(maintain_order=True), 5)
-        yield f"With the other predictors fixed, there is a clear association with {names}."
-    if doubts := [name.replace("_", " ") for name, verdict in verdicts.items() if verdict != OK]:
-        yield f"The checks raise doubts about {listing(doubts)}: see below."
-    yield from (*said.about(CAUTION)[:1], *note_sections(said.notes))
 
 
 def _columns(fit: Fit) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from betahat.analysis.diagnostics.row_sample import RowSample
-from betahat.analysis.explanation.comparisons import Input, Inputs
+from betahat.analysis.explanation.inputs import Input, Inputs
 from betahat.analysis.wording.names import coefficient_names, modelled, response_name, unquoted
 from betahat.analysis.wording.numbers import percent, rounded
 from betahat.data.kinds import DATE

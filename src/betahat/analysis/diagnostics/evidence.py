@@ -1,0 +1,169 @@
+"""One mergeable pass over a fit's rows, and the tests that follow from its sums."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from scipy.linalg import block_diag
+
+from betahat.analysis.diagnostics.extreme_rows import ExtremeRows, RowMeasures
+from betahat.analysis.diagnostics.partial_residuals import curve_terms
+from betahat.analysis.diagnostics.verdict import Test
+from betahat.models.fit import Fit
+from betahat.models.row_values import RowStatistics
+from betahat.numerics.block import Array, Projection
+from betahat.numerics.durbin_watson import durbin_watson_p
+
+FEW_ROWS = 5000  # up to which all the residuals are held, for Shapiro-Wilk and Durbin-Watson
+
+
+class Added(NamedTuple):
+    """Weighted cross-products of columns that might be added to the model. Mergeable."""
+
+    own: Array  # with each other
+    design: Array  # with each column of the centred Z
+    residual: Array
+
+    def merge(self, other: "Added") -> "Added":
+        return Added(*(a + b for a, b in zip(self, other)))
+
+    def first(self, count: int) -> "Added":
+        return Added(self.own[:count, :count], self.design[:count], self.residual[:count])
+
+
+class Curves(NamedTuple):
+    """The square and the cube of some columns of Z, and last of the fitted values."""
+
+    places: list[int]
+    sizes: Array  # that bring those columns near 1
+    fitted: Array  # the combination of Z's columns that gives the fitted values, standardised
+
+    def powers(self, found: RowStatistics) -> Array:
+        """By curve, power and row."""
+        block = found.centred
+        powers = np.empty((len(self.places) + 1, 2, len(block)))
+        powers[:-1, 1] = block.dense.T[block.at.searchsorted(self.places)] / self.sizes[:, None]
+        powers[-1, 1] = block.times(self.fitted)
+        np.square(powers[:, 1], out=powers[:, 0])
+        powers[:, 1] *= powers[:, 0]
+        return powers
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Mergeable. Residuals are weighted, and in units of their root mean square."""
+
+    curves: Added  # with one more axis in front, for the curve
+    ones: Added
+    plain: Array  # unweighted cross-products of [1, whitened X, fitted², residual²]
+    powers: Array  # of the residuals, from 0 to 4
+    steps: float  # the sum of squared differences between neighbours
+    ends: tuple[float, float]
+    extreme: ExtremeRows
+    is_binary: bool  # the response holds only 0 and 1
+
+    def merge(self, later: "Sums") -> "Sums":
+        return Sums(
+            self.curves.merge(later.curves),
+            self.ones.merge(later.ones),
+            self.plain + later.plain,
+            self.powers + later.powers,
+            self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2,
+            (self.ends[0], later.ends[1]),
+            self.extreme.merge(later.extreme),
+            self.is_binary and later.is_binary,
+        )
+
+
+class Evidence:
+    """For a fit whose residuals are not all zero."""
+
+    def __init__(self, fit: Fit) -> None:
+        inference, values = fit.require_inference("check()"), fit.require_row_values()
+        self.fit, self.n, self.rank = fit, fit.nobs, len(inference.whitening.kept)
+        self.whitener = inference.whitening.widened(inference.whitening.inverse)
+        root, first = inference.whitening.root, int(0 in inference.whitening.kept[:1])
+        # Powers of the centred fitted values span the same space, and keep their digits.
+        self.direction = np.append(np.zeros(first), inference.effects[first:])
+        self.direction /= np.linalg.norm(self.direction) or 1
+        self.terms, length = curve_terms(fit.design), root.weight**0.5
+        places = [term.start for term in self.terms]
+        sizes = np.where(root.spread[places] > 0, root.spread[places] / length, 1)
+        self.curves = curves = Curves(places, sizes, self.whitener @ self.direction * length)
+        self.unit = unit = values.rmse * length / self.n**0.5
+        ones = np.eye(len(self.whitener), 1) / length
+        matrix = block_diag(np.hstack([ones, self.whitener]), np.eye(2))
+        measures, response = RowMeasures.of(fit), str(fit.design.response)
+
+        def summarise(found: RowStatistics) -> Sums:
+            e, powers = found.weighted / unit, curves.powers(found)
+            squares, steps = e * e, np.diff(e)
+            observed = np.asarray(found.chunk.among_kept(found.chunk.values[response]))
+            more = np.array([powers[-1, 0], squares]).T
+            return Sums(
+                _added(found, powers, unit),
+                _added(found, np.ones((1, len(e))), unit),
+                Projection(found.centred.extended(more), matrix).gram(None),
+                np.array([len(e), e.sum(), squares.sum(), squares @ e, squares @ squares]),
+                float(steps @ steps),
+                (e[0], e[-1]),
+                measures.extreme(found, observed),
+                bool(((observed == 0) | (observed == 1)).all()),
+            )
+
+        self.sums = fit.fold_rows("check()", summarise, Sums.merge)
+        self.is_binary = self.sums.is_binary
+
+    @cached_property
+    def whole(self) -> RowStatistics | None:
+        if self.n > FEW_ROWS:
+            return None
+        return self.fit.require_row_values().of(self.fit.require_rows("check()").whole())
+
+    def curve(self, j: int, powers: int) -> Added:
+        """The square of curve `j`, or with 2 its square and its cube."""
+        return Added(*(sums[j] for sums in self.sums.curves)).first(powers)
+
+    def beyond(self, added: Added) -> Array:
+        """The cross-products of what the model's own columns leave of these."""
+        whitened = added.design @ self.whitener
+        return added.own - whitened @ whitened.T
+
+    def f_test(self, name: str, added: Added) -> Test:
+        """Of adding these columns. The size is their share of the residual sum of squares."""
+        gain, df = explained(self.beyond(added), added.residual, added.own.diagonal())
+        left = self.n - self.rank - df
+        if not df or left < 1:
+            return Test(name)
+        statistic = gain / df / (max(self.n - gain, 1e-300) / left)
+        return Test(name, statistic, special.fdtrc(df, left, statistic), gain / self.n)
+
+    def durbin_watson(self, name: str, statistic: float, n: int, order: Array | None) -> Test:
+        """Of `n` residuals, in this order or in the rows' own. The size is the autocorrelation."""
+        basis = None
+        if self.whole is not None:
+            basis = self.whole.whitened.rows * self.whole.chunk.weights_or_ones[:, None] ** 0.5
+            basis = basis if order is None else basis[order]
+        return Test(name, statistic, durbin_watson_p(statistic, n, basis), 1 - statistic / 2)
+
+
+def _added(found: RowStatistics, columns: Array, unit: float) -> Added:
+    """The last axis of `columns` is the rows."""
+    weights = found.chunk.weights
+    weighted = columns if weights is None else columns * weights
+    flat = weighted.reshape(-1, len(found.resid))
+    return Added(
+        np.einsum("...ik,...jk->...ij", weighted, columns),
+        found.centred.transposed_times(flat.T).T.reshape(*columns.shape[:-1], -1),
+        (flat @ found.resid / unit).reshape(columns.shape[:-1]),
+    )
+
+
+def explained(gram: Array, cross: Array, sizes: Array) -> tuple[float, int]:
+    """A regression's sum of squares and rank. `sizes` tell what in `gram` is rounding error."""
+    scale = np.sqrt(np.where(sizes > 0, sizes, 1))
+    values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+    real = values > 1e-11
+    return float(np.sum(((cross / scale) @ vectors[:, real]) ** 2 / values[real])), int(real.sum())

@@ -1,0 +1,74 @@
+"""Estimates and tests of only what the rows determine. Aliasing leaves the rest arbitrary."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import null_space
+
+from betahat.analysis.diagnostics.importance import dependences
+from betahat.analysis.inference.contrasts import estimates
+from betahat.formula.design import Term
+from betahat.models.fit import Fit
+from betahat.numerics.block import Array, Block
+
+NUMBERS = ("estimate", "conf_low", "conf_high")
+
+
+def unidentified(fit: Fit) -> list[str]:
+    """The coefficients that have a number only because another was aliased."""
+    involved = dependences(fit).any(axis=1) & ~np.isnan(fit.predictor.estimates)
+    return [name for name, is_involved in zip(fit.design.names, involved) if is_involved]
+
+
+def identified_changes(fit: Fit, terms: Sequence[Term]) -> Array:
+    """A basis, in columns, of the changes in these terms' columns whose effect the rows determine.
+    Each column is in units of its spread."""
+    parts = dependences(fit)[_columns(terms)]
+    return null_space(parts.T) if parts.any() else np.eye(len(parts))
+
+
+def _columns(terms: Sequence[Term]) -> Array:
+    return np.concatenate([np.arange(term.start, term.stop) for term in terms])
+
+
+def is_testable(fit: Fit) -> bool:
+    return fit.inference is not None and fit.inference.covariance.has_new_tests and not fit.is_exact
+
+
+def joint_p(fit: Fit, terms: Sequence[Term]) -> float:
+    """Of the test that these terms make no difference, whatever their reference levels."""
+    inference, columns = fit.require_inference("explain()"), _columns(terms)
+    whitening, basis = inference.whitening, identified_changes(fit, terms)
+    spread = whitening.root.spread[columns]
+    basis = basis * np.where(spread > 0, spread, 1)[:, None]
+    for term in terms:
+        if term.full == (term.label,):  # its levels stand in for the intercept: test their gaps
+            sums = basis[(term.start <= columns) & (columns < term.stop)].sum(axis=0)
+            basis = basis @ null_space(sums[None])
+    if not basis.size:
+        return math.nan
+    is_kept = np.isin(columns, whitening.kept)
+    rows = basis[is_kept].T @ whitening.inverse[whitening.kept.searchsorted(columns[is_kept])]
+    axes = np.linalg.qr(rows.T)[0]
+    return inference.covariance.test(axes, inference.effects @ axes).p_value
+
+
+def estimated(fit: Fit, changes: Array, level: float) -> Array:
+    """For each change in a row of [1, X, offset], its effect and the limits; NaN for what is not
+    determined, and for limits that the fit cannot give."""
+    if is_testable(fit):
+        return estimates(fit, [""] * len(changes), changes, level)[NUMBERS].to_numpy()
+    found = np.full((len(changes), 3), np.nan)
+    found[:, 0] = changes @ fit.predictor.slopes + changes[:, -1]
+    if fit.inference is None:
+        return found
+    root = fit.inference.whitening.root
+    found[abs(found[:, 0]) < 1e-14 * root.size[-1] / root.weight**0.5, 0] = 0
+    if not fit.is_exact:  # a saved fit with CR2 errors has limits for single coefficients only
+        limits = fit.estimates_table(level)["conf_low", "conf_high"].to_numpy()
+        for change, values in zip(changes, found):
+            if len(places := np.flatnonzero(change)) == 1 and not change[-1]:
+                values[1:] = limits[places[0] - fit.design.columns.start] * change[places[0]]
+    found[fit.predictor.undetermined(Block(changes, np.arange(changes.shape[1])))] = np.nan
+    return found

@@ -1,0 +1,146 @@
+"""The few predictors that matter most, each between a low and a high value of its own."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.analysis.explanation.comparisons import Comparison, contrasts, rows_at, step
+from betahat.analysis.explanation.effects import MOST_INPUTS, sorted_inputs
+from betahat.analysis.explanation.identification import estimated, is_testable, joint_p
+from betahat.analysis.explanation.inputs import Choices, Input, Inputs
+from betahat.analysis.explanation.response import Response
+from betahat.analysis.explanation.sentences import Sentence, Tag
+from betahat.analysis.wording.numbers import with_interval
+from betahat.errors import listing
+
+_MOST_TOLD = 3
+_FEW_TESTS = 10  # past which a link must be clear by Bonferroni's rule
+_FEW_LEVELS, _MOST_LEVELS = 20, 200
+
+
+class _Gap(NamedTuple):
+    one: Input
+    compared: Comparison
+    values: list[float]  # the estimate and its limits, on the model's scale
+    turns: bool  # between the low and the high value of a number
+
+
+def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
+    fit, (used, _, unknown) = inputs.fit, sorted_inputs(inputs)
+    clear, unclear, is_strict = _likeliest(inputs, used), list[Input](), False
+    if is_testable(fit):
+        overall = fit.require_inference("explain()").overall_test.p_value
+        is_strict = len(used) > _FEW_TESTS or (len(used) > 1 and overall >= 1 - y.level)
+        limit = (1 - y.level) / (len(used) if is_strict else 1)
+        p = {one: joint_p(fit, inputs.terms[one]) for one in clear}
+        unknown += [one for one in p if math.isnan(p[one])]
+        clear, unclear = [k for k in p if p[k] < limit], [k for k in p if p[k] >= limit]
+    gaps = sorted(
+        filter(None, (_gap(inputs, y, one) for one in clear)), key=lambda g: -abs(g.values[0])
+    )
+    if not is_testable(fit):  # its limits, if it has any, are all that there is to go by
+        unclear = [gap.one for gap in gaps if gap.values[1] * gap.values[2] <= 0]
+        clear, gaps = (
+            [k for k in clear if k not in unclear],
+            [g for g in gaps if g.one not in unclear],
+        )
+    told = gaps[:_MOST_TOLD]
+    for rank, gap in enumerate(told):
+        start = "Next comes {}. " if rank else "The strongest link is with {}. "
+        yield _sentence(inputs, y, gap, start if len(inputs.terms) > 1 else "")
+    others = dict.fromkeys([*(gap.one for gap in gaps), *clear])
+    if names := [inputs.name(one) for one in list(others)[len(told) :]]:
+        start = "There is also a clear link with" if told else "There is a clear link with"
+        start = start if is_testable(fit) else "The model also uses"
+        yield Sentence(Tag.SMALLER, f"{start} {listing(names, 6)}.")
+    if unclear and len(inputs.terms) > 1 and clear:
+        which = listing(map(inputs.name, unclear))
+        if len(used) > MOST_INPUTS or len(unclear) > 6:
+            which = "most of the others" if len(used) > MOST_INPUTS else f"the other {len(unclear)}"
+        text = f"Given the other predictors, there is no clear link with {which}"
+        text += f", allowing for the fact that {len(used):,} were tested." if is_strict else "."
+        yield Sentence(Tag.UNCLEAR, text)
+    elif unclear and len(inputs.terms) > 1:
+        text = "No one predictor has a clear link of its own, given the others."
+        yield Sentence(Tag.UNCLEAR, text)
+    if unknown:
+        which = listing(map(inputs.name, unknown), 6)
+        yield Sentence(Tag.UNCLEAR, f"These rows cannot show a separate effect for {which}.")
+
+
+def _likeliest(inputs: Inputs, used: Sequence[Input]) -> list[Input]:
+    """Of very many inputs, those whose columns move the fit most."""
+    if len(used) <= MOST_INPUTS:
+        return list(used)
+    sizes, sds = abs(inputs.fit.predictor.slopes), inputs.fit.column_sds()
+    sizes[1:-1] *= 1 if sds is None else sds
+    moves = {one: sum(sizes[t.start : t.stop].sum() for t in inputs.terms[one]) for one in used}
+    return sorted(used, key=lambda one: -moves[one])[:MOST_INPUTS]
+
+
+def _values(inputs: Inputs, one: Input) -> Choices:
+    """A number's marks; or levels, by name, so that it does not matter which is the reference."""
+    if not inputs.levels(one):
+        return list(dict.fromkeys(inputs.marks(one)))
+    levels = sorted(inputs.choices(one), key=lambda choice: choice[1])
+    return levels[:: math.ceil(len(levels) / _MOST_LEVELS)]
+
+
+def _gap(inputs: Inputs, y: Response, one: Input) -> _Gap | None:
+    """Between the values with the least and the greatest prediction. Of many levels, a tenth at
+    each end are passed over, as they are for a number."""
+    values, is_number = _values(inputs, one), not inputs.levels(one)
+    rows = rows_at(inputs, one, [{one: value} for value, _ in values])
+    order = np.argsort(rows @ inputs.fit.predictor.slopes + rows[:, -1], kind="stable").tolist()
+    skipped = len(order) // 10 if len(order) > _FEW_LEVELS else 0
+    low, high = order[skipped], order[-1 - skipped]
+    if is_number or len(values) == 2:
+        low, high = sorted([low, high])
+    found = estimated(inputs.fit, rows[[high]] - rows[[low]], y.level)[0].tolist()
+    if low == high or math.isnan(found[0]):
+        return None
+    (a, start), (b, end) = values[low], values[high]
+    words = f"where {inputs.name(one)} is {end} rather than {start}"
+    turns = is_number and high - low < len(values) - 1
+    return _Gap(one, Comparison(words, {one: a}, {one: b}), found, turns)
+
+
+def _sentence(inputs: Inputs, y: Response, gap: _Gap, start: str) -> Sentence:
+    one, name, change = gap.one, inputs.name(gap.one), y.change(gap.values)
+    said = [f"{start.format(name)}T{y.subject[1:]} is {y.say_change(change, gap.compared.words)}."]
+    if natural := step(inputs, one):
+        slope = estimated(inputs.fit, contrasts(inputs, one, [natural]), y.level)[0, 0]
+        said.append(f"That is {y.say_change(y.change([slope]), natural.per)}.")
+    if y.bent and inputs.sample:
+        observed = inputs.sample["observed"]
+        ends = np.median(observed) + np.array([-0.5, 0.5]) * gap.values[0]
+        if observed.min() <= ends.min() and ends.max() <= observed.max():
+            before, after = with_interval(y.bent.undo(ends).tolist())
+            said.append(
+                f"Around the middle, that gap takes {y.bent.inner.text} from {before} to {after}."
+            )
+    if gap.turns:
+        said.append("The link is curved, and goes the other way over part of the range.")
+    if partners := inputs.partners(one):
+        said.append(_dependence(inputs, y, gap, partners))
+    return Sentence(Tag.LARGEST, " ".join(said), None, change[0], change[1], change[2], name)
+
+
+def _dependence(inputs: Inputs, y: Response, gap: _Gap, partners: Sequence[Input]) -> str:
+    """How the gap varies with the partner that moves it most."""
+    ranges = []
+    for other in partners[:_FEW_TESTS]:
+        choices = _values(inputs, other)
+        start, end = gap.compared.start, gap.compared.end
+        at = [Comparison("", {**start, other: v}, {**end, other: v}) for v, _ in choices]
+        sizes = estimated(inputs.fit, contrasts(inputs, gap.one, at), y.level)[:, 0]
+        if np.isfinite(sizes).all():
+            ends = [(float(sizes[j]), choices[j][1]) for j in (sizes.argmin(), sizes.argmax())]
+            ranges.append((np.ptp(sizes), inputs.name(other), ends))
+    if not ranges or not max(ranges)[0]:
+        return f"It is an average over {listing(map(inputs.name, partners))}."
+    _, name, ends = max(ranges)
+    first, last = (y.say_change(y.change([size]), f"when {name} is {at}") for size, at in ends)
+    return f"The gap varies with {name}, from {first} to {last}."
