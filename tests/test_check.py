@@ -342,3 +342,34 @@ def test_the_command_line_gets_options_in_place_of_python():
 def test_shapiro_wilk_agrees_with_scipy(n):
     values = np.random.default_rng(n).normal(size=n)
     assert shapiro_wilk(values) == pytest.approx(tuple(stats.shapiro(values)), rel=1e-5)
+
+
+def test_absorbed_effects_get_the_checks_that_need_no_leverage(rng):
+    person, (x, e) = np.repeat(np.arange(100), 12), rng.normal(size=(2, 1200))
+    data = pl.DataFrame({"person": person, "x": x, "y": x + 5 * rng.normal(size=100)[person]})
+    checks = bh.check(bh.lm("y ~ x | person", data.with_columns(pl.col("y") + e)))
+    assert not checks.warnings and "linearity" not in checks.tidy()["assumption"]
+    faults = {
+        "independence": signal.lfilter([1], [1, -0.7], e),
+        "equal_variance": e * np.exp(x / 3),
+        "outliers": np.r_[12, e[1:]],
+    }
+    for assumption, errors in faults.items():
+        fit = bh.lm("y ~ x | person", faulty := data.with_columns(pl.col("y") + errors))
+        after = found(applied(found(fit, assumption).remedies[0], fit, faulty), assumption)
+        assert after.verdict == "ok" or after.allowed_for
+
+
+def test_instruments(rng):
+    a, b, idle, u, e = rng.normal(size=(5, 500))
+    d = a + b + u
+    data = {"a": a, "b": b, "idle": idle, "d": d, "y": d + u + e, "leaky": d + u + e + b}
+    good = bh.lm("y ~ 1 | d ~ a + b", data)
+    assert not bh.check(good).warnings and found(good, "endogeneity").decided.p_value < 1e-6
+    first = bh.lm("d ~ a + b", data).glance()["statistic"][0]
+    assert found(good, "instrument_strength").decided.statistic == pytest.approx(first)
+    assert found(bh.lm("y ~ 1 | d ~ idle", data), "instrument_strength").verdict == "violated"
+    leaky = bh.lm("leaky ~ 1 | d ~ a + b", data)
+    sargan = 500 * bh.lm(x=np.c_[a, b], y=leaky.augment()["resid"]).glance()["r_squared"][0]
+    check = found(leaky, "overidentification")
+    assert check.verdict == "violated" and check.decided.statistic == pytest.approx(sargan)

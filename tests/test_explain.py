@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -337,3 +338,17 @@ def test_no_sentence_has_code_or_a_raw_number(method, left):
     right = "I(`Size (sq ft)`^2) * District + poly(`Age (years)`, 2) + factor(Bedrooms)"
     words = text(method(f"{left} ~ {right}", bh.dataset("houses")))
     assert not re.search(r"`|\w\(|\b[a-z]+_[a-z]|==|\de[-+]\d|\bnan\b|District[A-Z]", words)
+
+
+def test_absorbed_effects_and_instruments():
+    jobs = pl.read_csv(Path(__file__).parent / "reference/data/jobs.csv", infer_schema_length=None)
+    jobs = jobs.with_columns(odd=pl.col("person") % 2)
+    fit = bh.lm("wage ~ hours + odd | person + year", jobs)
+    dense = bh.lm("wage ~ hours + factor(person) + factor(year)", jobs)
+    assert said(fit, "Where hours")[1] == pytest.approx(said(dense, "Where hours")[1])
+    assert [each.term for each in tagged(fit, Tag.NOT_IDENTIFIED)] == ["odd"]
+    assert unidentified(fit) == [] and "about zero" not in text(fit)
+    assert "within the same person and the same year" in tagged(fit, Tag.CAVEAT)[0].text
+    fit = bh.lm("wage ~ hours + union | training ~ near + fee", jobs)
+    assert [each.subject for each in tagged(fit, Tag.LARGEST)] == ["training"]
+    assert "from near and fee to wage runs through training" in tagged(fit, Tag.CAVEAT)[0].text

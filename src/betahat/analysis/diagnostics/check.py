@@ -6,25 +6,22 @@ from dataclasses import dataclass, replace
 
 from betahat.analysis.diagnostics.distribution import equal_variance, normality
 from betahat.analysis.diagnostics.evidence import Evidence
+from betahat.analysis.diagnostics.extreme_rows import spare_rows
 from betahat.analysis.diagnostics.independence import independence
+from betahat.analysis.diagnostics.instruments import instrument_checks
 from betahat.analysis.diagnostics.linearity import linearity, zero_mean
 from betahat.analysis.diagnostics.outliers import far_rows, outliers
 from betahat.analysis.diagnostics.predictors import collinearity, identifiers
-from betahat.analysis.diagnostics.verdict import CAUTION, OK, Check
+from betahat.analysis.diagnostics.verdict import CAUTION, OK, QUESTIONS, Check
 from betahat.analysis.wording.numbers import p_text
 from betahat.display import Heading, Result, Section, Table, note_sections, number
 from betahat.models.fit import Fit, as_fit
 from betahat.models.tables import frame
 
-_ORDER = (
-    "linearity",
-    "independence",
-    "equal_variance",
-    "normality",
-    "collinearity",
-    "zero_mean",
-    "identifiers",
-    "outliers",
+_OF_ERRORS = ("linearity", "independence", "equal_variance", "normality", "zero_mean", "outliers")
+_NO_LEVERAGE = (
+    "With absorbed effects or instruments, linearity and each row's influence are not checked. "
+    "To look for a curve, add it to the model and test it."
 )
 
 
@@ -70,7 +67,8 @@ def check(fit: Fit) -> Checks:
     outlying rows, and look for an ID among the predictors. A verdict other than `ok` needs a
     departure that is both clear and large enough.
 
-    - `fit`: a fit from `lm` or `lm_mle`, with its rows.
+    - `fit`: a fit from `lm` or `lm_mle`, with its rows. Instruments are also checked for
+      strength, endogeneity and over-identification.
 
     Returns `Checks`, with a row for each assumption. `test`, `statistic` and `p_value` are of R's
     usual test, and `decided_by` and `decided_p` of the one behind the `verdict`.
@@ -79,34 +77,42 @@ def check(fit: Fit) -> Checks:
     'mpg ~ poly(wt, 2)'
     """
     fit = as_fit(fit, "check()")
-    fit.require_leverage("check()")
+    if not can_be_checked(fit):
+        fit.require_leverage("check()")
     fit.require_rows("check()")
-    found = [*_of_errors(fit), collinearity(fit), *filter(None, [identifiers(fit)])]
-    found.sort(key=lambda one: _ORDER.index(one.assumption))
+    found = [*_of_errors(fit), collinearity(fit), identifiers(fit)]
+    found += instrument_checks(fit, fit.instruments) if fit.instruments else ()
+    checks = sorted(filter(None, found), key=lambda one: list(QUESTIONS).index(one.assumption))
+    notes = fit.notes if fit.design.is_plain else [*fit.notes, _NO_LEVERAGE]
     table = {
-        "assumption": [one.assumption for one in found],
-        "test": [one.usual.name for one in found],
-        "statistic": [float(one.usual.statistic) for one in found],
-        "p_value": [float(one.usual.p_value) for one in found],
-        "verdict": [one.verdict for one in found],
-        "advice": [_advice(one) for one in found],
-        "decided_by": [one.decided.name for one in found],
-        "decided_p": [float(one.decided.p_value) for one in found],
+        "assumption": [one.assumption for one in checks],
+        "test": [one.usual.name for one in checks],
+        "statistic": [float(one.usual.statistic) for one in checks],
+        "p_value": [float(one.usual.p_value) for one in checks],
+        "verdict": [one.verdict for one in checks],
+        "advice": [_advice(one) for one in checks],
+        "decided_by": [one.decided.name for one in checks],
+        "decided_p": [float(one.decided.p_value) for one in checks],
     }
-    return Checks(f"Checks of {fit.formula}", frame(table), fit.notes, tuple(found))
+    return Checks(f"Checks of {fit.formula}", frame(table), notes, tuple(checks))
+
+
+def can_be_checked(fit: Fit) -> bool:
+    """Whether it is by least squares, in one stage or in two."""
+    return fit.inference is not None and fit.estimator.quantile is None
 
 
 def _of_errors(fit: Fit) -> Iterator[Check]:
-    if fit.is_exact or fit.require_leverage("check()").df_residual <= 2:
+    if fit.is_exact or spare_rows(fit) <= 2:
         cause = "the model gives every row exactly" if fit.is_exact else "there are too few rows"
-        for name in _ORDER:
-            if name not in ("collinearity", "identifiers"):
-                yield Check(name, CAUTION, f"The errors cannot be checked, because {cause}.")
+        for name in _OF_ERRORS:
+            yield Check(name, CAUTION, f"The errors cannot be checked, because {cause}.")
         return
     evidence = Evidence(fit)
     yield (spread := equal_variance(evidence))
     yield (extremes := outliers(evidence))
     yield normality(evidence, far_rows(evidence))
-    yield linearity(evidence, is_uneven=(spread.verdict, extremes.verdict) != (OK, OK))
     yield independence(evidence)
-    yield zero_mean(evidence)
+    if fit.design.is_plain:
+        yield linearity(evidence, is_uneven=(spread.verdict, extremes.verdict) != (OK, OK))
+        yield zero_mean(evidence)

@@ -24,7 +24,9 @@ def equal_variance(evidence: Evidence) -> Check:
     # A spread that follows the fitted values can be lost among many predictors.
     along = _breusch_pagan(evidence, "Breusch-Pagan on the fitted values", fitted[:, None])
     bowed = _breusch_pagan(evidence, "White on the fitted values", np.c_[fitted, axes[-1]])
-    test = clearest([usual, along.among(2), bowed.among(4)], usual)
+    # Absorbed or instrumented columns share their squares' ups and downs with the residuals.
+    more = [bowed.among(4)] if fit.design.is_plain else []
+    test = clearest([usual, along.among(2), *more], usual)
     if (verdict := test.verdict(*_SPREADS)) == OK:
         finding = test.all_clear("that the errors are larger for some rows than for others")
         return Check("equal_variance", OK, finding, test, usual)
@@ -45,7 +47,7 @@ def equal_variance(evidence: Evidence) -> Check:
     if allowed_for:
         harm = "The standard errors allow for this, but the range of a single prediction does not."
     else:
-        cures.insert(0, remedies.hc3())
+        cures.insert(0, remedies.robust(fit))
     return Check(
         "equal_variance", verdict, finding, test, usual, harm, tuple(cures), allowed_for=allowed_for
     )

@@ -88,7 +88,8 @@ class Evidence:
         # Powers of the centred fitted values span the same space, and keep their digits.
         self.direction = np.append(np.zeros(first), inference.effects[first:])
         self.direction /= np.linalg.norm(self.direction) or 1
-        self.terms, length = curve_terms(fit.design), root.weight**0.5
+        self.terms = curve_terms(fit.design) if fit.design.is_plain else []
+        length = root.weight**0.5
         places = [term.start for term in self.terms]
         sizes = np.where(root.spread[places] > 0, root.spread[places] / length, 1)
         self.curves = curves = Curves(places, sizes, self.whitener @ self.direction * length)
@@ -118,7 +119,7 @@ class Evidence:
 
     @cached_property
     def whole(self) -> RowStatistics | None:
-        if self.n > FEW_ROWS:
+        if self.n > FEW_ROWS or not self.fit.design.is_plain:
             return None
         return self.fit.require_row_values().of(self.fit.require_rows("check()").whole())
 

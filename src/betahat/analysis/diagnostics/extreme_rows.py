@@ -15,6 +15,12 @@ from betahat.numerics.block import Array
 MOST_NAMED = 5
 
 
+def spare_rows(fit: Fit) -> int:
+    """The residual degrees of freedom."""
+    rank = len(fit.require_inference("check()").whitening.kept)
+    return fit.nobs - rank - (fit.absorbed.df if fit.absorbed else 0)
+
+
 class ExtremeRow(NamedTuple):
     """Where the fit has no leverage, the last four are zero."""
 
@@ -59,7 +65,7 @@ class RowMeasures:
     def of(cls, fit: Fit) -> "RowMeasures":
         solution = fit.require_row_values().leverage
         inference = fit.require_inference("check()")
-        df = fit.nobs - len(inference.whitening.kept) - 1
+        df = spare_rows(fit) - 1
         limit = -float(special.stdtrit(df, CLEAR / 2 / fit.nobs))
         shared = inference.covariance.variance**0.5, df, limit
         if solution is None or not len(solution.kept):

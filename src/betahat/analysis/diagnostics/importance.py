@@ -56,13 +56,19 @@ def inflation(
     return factors, stops - starts
 
 
+def column_scales(fit: Fit) -> Array:
+    """The spread of each column of Z before any effects were absorbed; 1 for a constant."""
+    root = fit.require_inference("This").whitening.root
+    spread = fit.absorbed.spreads if fit.absorbed else root.spread
+    return np.where(spread > 0, spread, 1)
+
+
 def dependences(fit: Fit) -> Array:
     """Each column's part in each combination of the columns that is constant."""
     nulls = fit.predictor.nulls
     if fit.inference is None or not nulls.size:
         return np.zeros((len(fit.predictor.slopes), 0))
-    spread = fit.inference.whitening.root.spread
-    parts = nulls * np.where(spread > 0, spread, 1)[:, None]
+    parts = nulls * column_scales(fit)[:, None]
     parts[0] = 0
     parts /= np.maximum(abs(parts).max(axis=0), 1e-300)
     # What is less than that is rounding error.

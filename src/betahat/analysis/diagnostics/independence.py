@@ -67,6 +67,8 @@ def _dated(evidence: Evidence, date: str) -> _Dated:
 def independence(evidence: Evidence) -> Check:
     fit, sums = evidence.fit, evidence.sums
     usual = evidence.durbin_watson("Durbin-Watson", sums.steps / sums.powers[2], evidence.n, None)
+    if fit.absorbed:
+        return _within_groups(fit, usual)
     if dates := [name for name in fit.design.predictors if fit.design.kinds[name] == DATE]:
         return _over_time(evidence, dates[0], usual)
     if usual.verdict(*_CORRELATIONS) == OK:
@@ -79,6 +81,18 @@ def independence(evidence: Evidence) -> Check:
         )
         return Check("independence", OK, finding, Test("not judged"), usual, remark=True)
     return _by_row(fit, usual, usual)
+
+
+def _within_groups(fit: Fit, test: Test) -> Check:
+    """Absorbing makes a group's errors sum to zero, which raises the statistic. So it has no
+    p-value, but the usual one is an upper bound where the correlation is positive."""
+    usual, bound = Test(test.name, test.statistic), test._replace(name=f"{test.name} (p at most)")
+    if test.size <= 0 or test.verdict(*_CORRELATIONS) == OK:
+        finding = "There is no clear sign that neighbouring rows have similar errors."
+        return Check("independence", OK, finding, usual)
+    remedy = remedies.cluster(fit.design.nodes[fit.design.absorbed[0][0]].names()[0])
+    finding = "Neighbouring rows tend to have similar errors"
+    return _related(fit, finding, bound, usual, remedy, ("HAC", "CR1", "CR2"))
 
 
 def _over_time(evidence: Evidence, date: str, usual: Test) -> Check:

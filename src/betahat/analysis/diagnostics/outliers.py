@@ -8,7 +8,7 @@ from scipy import special
 
 from betahat.analysis.diagnostics import remedies
 from betahat.analysis.diagnostics.evidence import Evidence
-from betahat.analysis.diagnostics.extreme_rows import ExtremeRow
+from betahat.analysis.diagnostics.extreme_rows import ExtremeRow, spare_rows
 from betahat.analysis.diagnostics.verdict import (
     CAUTION,
     CLEAR,
@@ -77,7 +77,7 @@ def outliers(evidence: Evidence) -> Check:
 
 
 def _p(evidence: Evidence, row: ExtremeRow) -> float:
-    return 2 * float(special.stdtr(evidence.n - evidence.rank - 1, -abs(row.student)))
+    return 2 * float(special.stdtr(spare_rows(evidence.fit) - 1, -abs(row.student)))
 
 
 def _dominance(evidence: Evidence, row: ExtremeRow) -> Test | None:

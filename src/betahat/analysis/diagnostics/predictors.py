@@ -8,7 +8,7 @@ from scipy import special
 from betahat.analysis.diagnostics import remedies
 from betahat.analysis.diagnostics.importance import dependences, inflation
 from betahat.analysis.diagnostics.row_sample import RowSample
-from betahat.analysis.diagnostics.verdict import CAUTION, CLEAR, OK, VIOLATED, Check, Test
+from betahat.analysis.diagnostics.verdict import CAUTION, CLEAR, NO_TEST, OK, VIOLATED, Check, Test
 from betahat.analysis.wording.names import term_name
 from betahat.analysis.wording.numbers import rounded
 from betahat.data.kinds import NUMBER
@@ -22,8 +22,15 @@ _NUMBERING_WORDS = {"no", "nr", "num", "number", "serial", "ref", "row"}
 _TIME_WORDS = {"t", "time", "trend", "period", "year", "quarter", "month", "week", "day", "hour"}
 
 
-def collinearity(fit: Fit) -> Check:
-    design, terms, solution = fit.design, fit.design.terms, fit.require_leverage("check()")
+def collinearity(fit: Fit) -> Check | None:
+    """None for a fit that has instruments, and so no VIF, unless a term is aliased."""
+    design, terms, solution = (
+        fit.design,
+        fit.design.terms,
+        fit.solution or fit.require_row_values().leverage,
+    )
+    if solution is None:
+        return _aliased(fit, NO_TEST) if fit.predictor.has_aliased else None
     factors, df = inflation(solution, terms, _related(design))
     factors **= 1 / np.maximum(df, 1)
     test = Test("largest VIF", np.fmax.reduce(factors, initial=np.nan))
@@ -36,8 +43,8 @@ def collinearity(fit: Fit) -> Check:
     finding = f"The other predictors nearly determine {names}."
     harm = "Their separate effects are imprecise, but predictions are not harmed."
     # The F test of one predictor on the others: with few rows, unrelated ones overlap too.
-    others, left = len(solution.kept) - 2, solution.df_residual + 1
-    p = special.fdtrc(others, left, (test.statistic - 1) * left / max(others, 1))
+    others, left = len(solution.kept) - 1 - solution.has_intercept, solution.df_residual + 1
+    p = special.fdtrc(max(others, 1), left, (test.statistic - 1) * left / max(others, 1))
     if p * len(terms) >= CLEAR:
         finding += " With so few rows for so many predictors, chance alone can do that."
         return Check("collinearity", OK, finding, test, remark=True)
@@ -68,8 +75,9 @@ def _related(design: Design) -> list[list[Term]]:
 
 
 def _is_free(design: Design, term: Term) -> bool:
-    """Whether it can be left out: no interaction contains it."""
-    return not any({*term.variables} < {*other.variables} for other in design.terms)
+    """Whether it can be left out: no interaction contains it, and it is not instrumented."""
+    is_inside = any({*term.variables} < {*other.variables} for other in design.terms)
+    return not is_inside and term.label not in design.instrumented
 
 
 def _aliased(fit: Fit, test: Test) -> Check:

@@ -89,9 +89,10 @@ def intercept(fit: Fit) -> Remedy:
     return _refit("intercept", "Add an intercept", "Give the model an intercept.", formula)
 
 
-def hc3() -> Remedy:
+def robust(fit: Fit) -> Remedy:
     words = "Use robust standard errors, which allow for an uneven spread."
-    return _option("hc3", "Use robust standard errors", words, "vcov", "HC3")
+    kind = "HC3" if fit.design.is_plain else "HC1"
+    return _option("hc3", "Use robust standard errors", words, "vcov", kind)
 
 
 def hac(words: str, sort_by: str | None = None) -> Remedy:

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 OK, CAUTION, VIOLATED = "ok", "caution", "violated"
 CLEAR, VERY_CLEAR = 0.01, 0.001  # the p-values that a caution and a violation need
 _WEAK = 0.05
-_QUESTIONS = {
+QUESTIONS = {  # in the order of the checks
     "linearity": "Does the model follow the shape of the data?",
     "independence": "Is each row's error unrelated to the others?",
     "equal_variance": "Is the model about equally accurate for all rows?",
     "normality": "Do the errors follow a bell curve?",
     "collinearity": "Can the predictors be told apart?",
     "zero_mean": "Do the errors average zero?",
+    "instrument_strength": "Do the instruments predict what they stand in for?",
+    "endogeneity": "Are the instruments needed?",
+    "overidentification": "Do the instruments agree with each other?",
     "identifiers": "Is every predictor more than a label?",
     "outliers": "Is the fit free of extreme rows?",
 }
@@ -109,4 +112,4 @@ class Check:
 
     @property
     def question(self) -> str:
-        return _QUESTIONS[self.assumption]
+        return QUESTIONS[self.assumption]

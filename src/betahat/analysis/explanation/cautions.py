@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from betahat.analysis.diagnostics.check import Checks
+from betahat.analysis.diagnostics.check import Checks, can_be_checked
 from betahat.analysis.diagnostics.verdict import OK, Check
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
@@ -11,7 +11,7 @@ from betahat.errors import listing
 from betahat.models.fit import Fit
 
 # A fault in the model's own terms often causes the other warnings, so it is dealt with first.
-_CAUSES = ("identifiers", "zero_mean", "season", "linearity", "outliers")
+_CAUSES = ("identifiers", "instrument_strength", "zero_mean", "season", "linearity", "outliers")
 
 
 def to_do(checks: Checks) -> Iterator[Sentence]:
@@ -40,7 +40,7 @@ def _priority(found: Check) -> int:
 
 def findings(fit: Fit, checks: Checks | None) -> Iterator[Sentence]:
     if checks is None:
-        if fit.solution:
+        if can_be_checked(fit):
             yield Sentence(Tag.UNCHECKED, "A saved model has no rows, so it was not checked.")
         return
     alike: dict[str, list[Check]] = {}
@@ -60,7 +60,7 @@ def findings(fit: Fit, checks: Checks | None) -> Iterator[Sentence]:
 
 def cautions(fit: Fit, y: Response) -> Iterator[Sentence]:
     design = fit.design
-    if design.terms:
+    if design.terms and not fit.instruments:
         text = (
             f"A link is not proof of cause: changing a predictor need not change {y.name}. The "
             "model may not hold outside the range of these rows."

@@ -10,6 +10,7 @@ from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.explanation.inputs import Inputs
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
+from betahat.analysis.wording.names import absorbed_names
 from betahat.errors import BetahatError, listing
 from betahat.models.prediction import Interval
 
@@ -35,7 +36,7 @@ def example(inputs: Inputs, y: Response) -> Iterator[Sentence]:
 
     is_single = fit.has_prediction_interval and not y.is_share
     interval: Interval | None = "prediction" if is_single else "confidence"
-    if fit.inference is None or fit.is_exact:
+    if not fit.has_confidence_interval or fit.is_exact:
         interval = None
     try:
         new = inputs.grid({name: [value] for name, value in row.items()})
@@ -54,7 +55,10 @@ def example(inputs: Inputs, y: Response) -> Iterator[Sentence]:
         values = y.value(values)
     possible = _possible(inputs, y, values)
     said = y.say_value(possible, "range for a single row" if is_single else "interval")
-    text = f"Take {start}. The model puts {what} at {said}."
+    model = "The model"
+    if fit.absorbed:
+        model = f"At the average effect of {listing(absorbed_names(fit.design))}, the model"
+    text = f"Take {start}. {model} puts {what} at {said}."
     if not np.array_equal(possible, values, equal_nan=True):
         text += " That is kept within the values that are possible."
     yield Sentence(Tag.EXAMPLE, text, None, possible[0], possible[1], possible[2])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from betahat.analysis.diagnostics.check import Checks, check
+from betahat.analysis.diagnostics.check import Checks, can_be_checked, check
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.explanation.cautions import cautions, findings, to_do
 from betahat.analysis.explanation.effects import effects
@@ -15,6 +15,7 @@ from betahat.analysis.explanation.fitted_equation import equation, intercept
 from betahat.analysis.explanation.identification import NUMBERS
 from betahat.analysis.explanation.inputs import Inputs
 from betahat.analysis.explanation.largest_effects import largest_effects
+from betahat.analysis.explanation.panels import panel_caveats
 from betahat.analysis.explanation.quality import answer, quality, trust
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import HEADINGS, Sentence, Tag
@@ -79,7 +80,7 @@ def explain(fit: Model, level: float = 0.95) -> Explanation:
             said = [Sentence(Tag.ANSWER, f"{text} with cross-validation, or with one penalty.")]
         else:
             inputs = Inputs(linear, RowSample.of(linear, "explain()") if linear.rows else None)
-            checks = check(linear) if linear.row_values.leverage and linear.rows else None
+            checks = check(linear) if can_be_checked(linear) and linear.rows else None
             said = list(_of_formula(inputs, Response(inputs, level), checks))
     topics = list(HEADINGS)
     said.sort(key=lambda part: topics.index(part.tag.topic))
@@ -102,6 +103,7 @@ def _of_formula(inputs: Inputs, y: Response, checks: Checks | None) -> Iterator[
     yield intercept(inputs, y)
     yield from example(inputs, y)
     yield from findings(fit, checks)
+    yield from panel_caveats(fit, y)
     yield from cautions(fit, y)
 
 

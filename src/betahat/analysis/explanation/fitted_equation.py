@@ -11,6 +11,7 @@ from betahat.analysis.explanation.inputs import Input, Inputs, as_column, spoken
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
 from betahat.analysis.wording.names import (
+    absorbed_names,
     column_parts,
     expression,
     modelled,
@@ -57,6 +58,7 @@ def equation(fit: Fit) -> Iterator[Sentence]:
     if len(parts) > MOST_PARTS:
         texts.append(f"+ {count(len(parts) - MOST_PARTS, 'more term')}")
     texts += (f"+ {expression(design.nodes[offset].args[0])}" for offset in design.offsets)
+    texts += (f"+ the effect of {name}" for name in absorbed_names(design))
     right = " ".join(texts) or "0"
     right = "−" + right[2:] if right[0] == "−" else right.removeprefix("+ ")
     left = response_name(design)
@@ -84,6 +86,8 @@ def intercept(inputs: Inputs, y: Response) -> Sentence:
         how = f"the model takes {modelled(design)} to be 0 where every term is 0"
         for term in (term for term in design.terms if term.full == (term.label,)):
             how = f"each level of {term_name(design, term)} has a starting value of its own"
+        if fit.absorbed:
+            how = f"each {listing(absorbed_names(design))} has a level of its own"
         return Sentence(Tag.INTERCEPT, f"There is no intercept: {how}.")
     own, limits = float(_coefficients(fit)[0]), [math.nan, math.nan]
     if fit.inference and not fit.is_exact:

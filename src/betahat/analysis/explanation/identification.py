@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import null_space
 
-from betahat.analysis.diagnostics.importance import dependences
+from betahat.analysis.diagnostics.importance import column_scales, dependences
 from betahat.analysis.inference.contrasts import estimates
 from betahat.formula.design import Term
 from betahat.models.fit import Fit
@@ -40,8 +40,7 @@ def joint_p(fit: Fit, terms: Sequence[Term]) -> float:
     """Of the test that these terms make no difference, whatever their reference levels."""
     inference, columns = fit.require_inference("explain()"), _columns(terms)
     whitening, basis = inference.whitening, identified_changes(fit, terms)
-    spread = whitening.root.spread[columns]
-    basis = basis * np.where(spread > 0, spread, 1)[:, None]
+    basis = basis * column_scales(fit)[columns, None]
     for term in terms:
         if term.full == (term.label,):  # its levels stand in for the intercept: test their gaps
             sums = basis[(term.start <= columns) & (columns < term.stop)].sum(axis=0)

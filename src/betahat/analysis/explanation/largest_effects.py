@@ -27,47 +27,66 @@ class _Gap(NamedTuple):
     turns: bool  # between the low and the high value of a number
 
 
+class _Links(NamedTuple):
+    clear: list[Input]
+    unclear: list[Input]
+    unknown: list[Input]  # not identified, or with no test
+    tested: int  # how many Bonferroni's rule allows for
+
+
 def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
-    fit, (used, _, unknown) = inputs.fit, sorted_inputs(inputs)
-    clear, unclear, is_strict = _likeliest(inputs, used), list[Input](), False
-    if is_testable(fit):
-        overall = fit.require_inference("explain()").overall_test.p_value
-        is_strict = len(used) > _FEW_TESTS or (len(used) > 1 and overall >= 1 - y.level)
-        limit = (1 - y.level) / (len(used) if is_strict else 1)
-        p = {one: joint_p(fit, inputs.terms[one]) for one in clear}
-        unknown += [one for one in p if math.isnan(p[one])]
-        clear, unclear = [k for k in p if p[k] < limit], [k for k in p if p[k] >= limit]
-    gaps = sorted(
-        filter(None, (_gap(inputs, y, one) for one in clear)), key=lambda g: -abs(g.values[0])
-    )
-    if not is_testable(fit):  # its limits, if it has any, are all that there is to go by
-        unclear = [gap.one for gap in gaps if gap.values[1] * gap.values[2] <= 0]
-        clear, gaps = (
-            [k for k in clear if k not in unclear],
-            [g for g in gaps if g.one not in unclear],
-        )
-    told = gaps[:_MOST_TOLD]
-    for rank, gap in enumerate(told):
+    design, links = inputs.design, _links(inputs, y)
+    # A model with instruments is for those predictors, so they are told whatever their size.
+    asked = [
+        k for k, terms in inputs.terms.items() if any(t.label in design.instrumented for t in terms)
+    ]
+    gaps = [gap for one in asked or links.clear if (gap := _gap(inputs, y, one))]
+    gaps.sort(key=lambda gap: -abs(gap.values[0]))
+    for rank, gap in enumerate(told := gaps[:_MOST_TOLD]):
         start = "Next comes {}. " if rank else "The strongest link is with {}. "
-        yield _sentence(inputs, y, gap, start if len(inputs.terms) > 1 else "")
-    others = dict.fromkeys([*(gap.one for gap in gaps), *clear])
-    if names := [inputs.name(one) for one in list(others)[len(told) :]]:
+        yield _sentence(inputs, y, gap, start if len(inputs.terms) > 1 and not asked else "")
+    by_size = [*dict.fromkeys([*(gap.one for gap in gaps), *links.clear])]
+    if smaller := [inputs.name(one) for one in by_size[len(told) :] if one in links.clear]:
         start = "There is also a clear link with" if told else "There is a clear link with"
-        start = start if is_testable(fit) else "The model also uses"
-        yield Sentence(Tag.SMALLER, f"{start} {listing(names, 6)}.")
-    if unclear and len(inputs.terms) > 1 and clear:
-        which = listing(map(inputs.name, unclear))
-        if len(used) > MOST_INPUTS or len(unclear) > 6:
-            which = "most of the others" if len(used) > MOST_INPUTS else f"the other {len(unclear)}"
-        text = f"Given the other predictors, there is no clear link with {which}"
-        text += f", allowing for the fact that {len(used):,} were tested." if is_strict else "."
-        yield Sentence(Tag.UNCLEAR, text)
-    elif unclear and len(inputs.terms) > 1:
-        text = "No one predictor has a clear link of its own, given the others."
-        yield Sentence(Tag.UNCLEAR, text)
-    if unknown:
-        which = listing(map(inputs.name, unknown), 6)
+        start = start if is_testable(inputs.fit) else "The model also uses"
+        yield Sentence(Tag.SMALLER, f"{start} {listing(smaller, 6)}.")
+    if links.unclear and len(inputs.terms) > 1:
+        yield Sentence(Tag.UNCLEAR, _unclear(inputs, links))
+    if links.unknown:
+        which = listing(map(inputs.name, links.unknown), 6)
         yield Sentence(Tag.UNCLEAR, f"These rows cannot show a separate effect for {which}.")
+
+
+def _links(inputs: Inputs, y: Response) -> _Links:
+    fit, (used, _, unknown) = inputs.fit, sorted_inputs(inputs)
+    likeliest = _likeliest(inputs, used)
+    if not is_testable(fit):  # any limits that it has are all that there is to go by
+        gaps = filter(None, (_gap(inputs, y, one) for one in likeliest if fit.inference))
+        unclear = [gap.one for gap in gaps if gap.values[1] * gap.values[2] <= 0]
+        return _Links([one for one in likeliest if one not in unclear], unclear, unknown, 1)
+    overall = fit.require_inference("explain()").overall_test.p_value
+    tested = max(len(used), 1) if len(used) > _FEW_TESTS or overall >= 1 - y.level else 1
+    p = {one: joint_p(fit, inputs.terms[one]) * tested for one in likeliest}
+    return _Links(
+        [one for one in p if p[one] < 1 - y.level],
+        [one for one in p if p[one] >= 1 - y.level],
+        [*unknown, *(one for one in p if math.isnan(p[one]))],
+        tested,
+    )
+
+
+def _unclear(inputs: Inputs, links: _Links) -> str:
+    text = "No one predictor has a clear link of its own, given the others"
+    if links.clear:
+        which = listing(map(inputs.name, links.unclear))
+        if links.tested > MOST_INPUTS:
+            which = "most of the rest"
+        elif len(links.unclear) > 6:
+            which = f"the remaining {len(links.unclear)}"
+        text = f"Given the other predictors, there is no clear link with {which}"
+    return (
+        f"{text}, allowing for the {links.tested:,} tests made." if links.tested > 1 else f"{text}."
+    )
 
 
 def _likeliest(inputs: Inputs, used: Sequence[Input]) -> list[Input]:

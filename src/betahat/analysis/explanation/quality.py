@@ -8,10 +8,12 @@ import numpy as np
 
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.explanation.inputs import Inputs
+from betahat.analysis.explanation.panels import instrumented_and_instruments
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
-from betahat.analysis.wording.names import modelled
+from betahat.analysis.wording.names import absorbed_names, modelled
 from betahat.analysis.wording.numbers import chance, percent, rounded, share
+from betahat.errors import listing
 from betahat.models.fit import Fit
 from betahat.models.parts import PenaltyPath
 
@@ -21,8 +23,10 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
     fit, found, names = inputs.fit, inputs.fit.statistics(), list(map(inputs.name, inputs.terms))
     r2, adjusted = found.get("r_squared", math.nan), found.get("adj_r_squared", math.nan)
     predictors = names[0] if len(names) == 1 else "the predictors"
+    groups = listing(absorbed_names(fit.design))
     if not names:
-        text = f"The model has no predictors, so it only estimates {y.subject}."
+        each = f" for each {groups}" if groups else ""
+        text = f"The model has no predictors, so it only estimates {y.subject}{each}."
     elif fit.is_exact:
         text = f"The model gives {y.name} exactly in every row, so there is no error to measure."
     elif not has_links and fit.inference and fit.inference.overall_test.p_value >= 1 - y.level:
@@ -30,6 +34,16 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
             f"These rows show no clear link between {predictors} and {y.name}. That leaves the "
             "question open: a link may be too weak to see here, or of another shape."
         )
+    elif fit.instruments:
+        instrumented, instruments = instrumented_and_instruments(fit)
+        text = (
+            f"The model estimates how {y.name} responds to {instrumented}, from only the changes "
+            f"that go with {instruments}."
+        )
+    elif fit.absorbed:
+        within = share(found["within_r_squared"])
+        text = f"After allowing for {groups}, the model accounts for {within} of the variation "
+        text += f"that is left in {y.name}."
     elif fit.estimator.quantile:
         text = f"The model follows {y.subject}, so a few extreme rows move it little."
     elif not fit.design.intercept or fit.design.offsets or math.isnan(r2):
@@ -47,6 +61,11 @@ def trust(inputs: Inputs, y: Response) -> Iterator[Sentence]:
     fit, found = inputs.fit, inputs.fit.statistics()
     if fit.is_exact:
         return
+    if fit.instruments:
+        yield Sentence(
+            Tag.TRUST, "The model is made to estimate an effect, and not to predict new rows."
+        )
+        return
     if (quantile := fit.estimator.quantile) and quantile != 0.5:
         yield Sentence(Tag.TRUST, f"About {percent(quantile)} of rows lie below its prediction.")
         return
@@ -61,7 +80,7 @@ def trust(inputs: Inputs, y: Response) -> Iterator[Sentence]:
     error = error or found.get("mae") or fit.require_row_values().rmse
     text = f"{start}, the prediction of {y.name} is typically off by {y.say_error(error)}."
     r2 = found.get("r_squared", math.nan)
-    if fit.design.intercept and fit.design.terms and not fit.design.offsets and r2 < 1:
+    if fit.design.has_constant and fit.design.terms and not fit.design.offsets and r2 < 1:
         baseline = fit.require_row_values().rmse / (1 - r2) ** 0.5 * fit.nobs / (fit.nobs - 1)
         if error < 0.98 * baseline:
             text += f" Using the average for every row would be off by {y.say_error(baseline)}."
@@ -74,6 +93,8 @@ def _error_on_new_rows(fit: Fit, found: dict[str, Any], sample: RowSample | None
     """The root mean square, by cross-validation or by leaving out each row in turn."""
     if fit.penalty_path and fit.penalty_path.cv is not None:
         return found["cv_error"] ** 0.5
+    if fit.absorbed:  # as if every row had the same leverage
+        return found["rmse"] * fit.nobs / found["df_residual"]
     if sample is None or "hat" not in sample.found:
         return None
     usable = sample["drawn"] & (sample["hat"] < 1)
@@ -91,18 +112,25 @@ def quality(fit: Fit, y: Response) -> Iterator[Sentence]:
         )
         yield Sentence(Tag.ERROR_SIZE, text)
         return
-    if design.terms and not math.isnan(found["r_squared"]):
+    if design.terms and not fit.instruments and not math.isnan(found["r_squared"]):
         yield _variation(fit, found["r_squared"], found.get("adj_r_squared", math.nan))
     if fit.penalty_path:
         yield from _tuning(fit, y, fit.penalty_path, found)
         return
     if fit.is_exact:
         return
-    baseline = "the average" if design.intercept else "zero"
-    baseline += " plus the offset" if design.offsets else ""
+    baseline = "the average for every row" if design.intercept else "zero for every row"
+    if fit.absorbed:
+        baseline = f"from {listing(absorbed_names(design))} alone"
+    baseline += ", with the offset," if design.offsets else ""
     if not math.isnan(p := fit.require_inference("explain()").overall_test.p_value):
         gain = "is more than chance would explain" if p < 1 - y.level else "could be chance"
-        text = f"The gain over predicting {baseline} for every row {gain} ({chance(p)})."
+        claim = (
+            "The link with the predictors"
+            if fit.instruments
+            else f"The gain over predicting {baseline}"
+        )
+        text = f"{claim} {gain} ({chance(p)})."
         yield Sentence(Tag.OVERALL_TEST, text)
     if design.weights:
         size, name = found["rmse"], "weighted root mean square error"
@@ -117,7 +145,7 @@ def _variation(fit: Fit, r2: float, adjusted: float) -> Sentence:
     design = fit.design
     kind = "weighted variation" if design.weights else "variation"
     text = f"R² is {share(r2)}: the share of the {kind} in {modelled(design)} that is explained."
-    if not design.intercept:
+    if not design.has_constant:
         text += " With no intercept, that is measured about zero, and is not the usual R²."
     if len(design.names) > 2 and adjusted < 1:
         text += (

@@ -68,7 +68,7 @@ def variable_name(design: Design, node: Node) -> str:
     if node.text == "^" and node.args[1].kind == "number":
         return _powered(inner, node.args[1].label)
     if node.text in _CALENDAR:
-        dates = [name for name in design.predictors if design.kinds[name] == DATE]
+        dates = [name for name in design.needed if design.kinds[name] == DATE]
         is_taken = node.text in map(str.casefold, design.kinds)
         name = _CALENDAR[node.text][is_taken]
         return name if len(dates) == 1 else f"{name} ({inner})"
@@ -114,6 +114,12 @@ def term_names(model: Model) -> dict[str, str]:
     if (fit := model.regression) is None:
         return {}
     return _distinct({term.label: term_name(fit.design, term) for term in fit.design.terms})
+
+
+def absorbed_names(design: Design) -> list[str]:
+    """'person', 'region × year'."""
+    nodes = ([design.nodes[label] for label in factor] for factor in design.absorbed)
+    return [" × ".join(variable_name(design, node) for node in factor) for factor in nodes]
 
 
 def level_names(levels: Levels) -> list[str]:
