@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import betahat as bh
+from betahat import memory
 from betahat.models.penalised import elastic_net as penalised
 from betahat.models.penalised import training as penalised_data
 from betahat.numerics import parallel
@@ -207,6 +208,31 @@ def test_a_wide_factor_gives_the_same_fit_as_a_matrix(monkeypatch):
     fit = bh.elastic_net("y ~ factor(g) * a", data, folds=3)
     monkeypatch.setattr(penalised_data, "_MOST_PRODUCTS", 0)
     assert_same(bh.elastic_net("y ~ factor(g) * a", data, folds=3), fit, 1e-7)
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, pl.LazyFrame])
+def test_rows_are_held_where_the_folds_products_would_not_fit(monkeypatch, form):
+    x, y = simulated(6000, 2)
+    data = form({"y": y, "a": x[:, 0], "g": np.arange(6000) % 3000})
+    monkeypatch.setattr(memory, "_allowed", lambda: 2e9)
+    fit = bh.lasso("y ~ a + factor(g)", data, lambdas=[0.5])
+    a = x[:, 0]
+    assert fit.coef["a"] == pytest.approx(np.polyfit(a, y, 1)[0] - 0.5 / a.std())
+
+
+def test_fold_ids_cover_the_rows_that_a_condition_leaves_out(cars):
+    ids, kept = np.arange(32) % 4, (cars["hp"] > 70).to_numpy()
+    fit = bh.lasso(MODEL, cars, folds=ids, where="hp > 70")
+    assert_same(fit, bh.lasso(MODEL, cars.filter(kept), folds=ids[kept]))
+
+
+def test_fold_ids_of_a_large_sparse_fit_are_checked_by_index(monkeypatch):
+    pd = pytest.importorskip("pandas")
+    monkeypatch.setattr(penalised, "SMALL_SPARSE", 0)
+    x, y = simulated(31, 4)
+    x, ids = sparse.csr_array(x), pd.Series(np.arange(31) // 11)
+    with pytest.raises(bh.BetahatError, match="pandas index of 'folds'"):
+        bh.lasso(x=x, y=pd.Series(y), folds=ids[::-1])
 
 
 @pytest.mark.parametrize("shape", [(30_000, 100), (60, 900)])

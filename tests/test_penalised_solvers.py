@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
@@ -19,7 +20,8 @@ from scipy import sparse
 
 import betahat as bh
 from betahat.models.penalised import elastic_net as penalised
-from betahat.numerics.penalised import active_set, descent, lasso, ridge, tuning
+from betahat.numerics.penalised import active_set, descent, early_stop, lasso, ridge, tuning
+from betahat.numerics.penalised.training import Undetermined
 
 
 def worst_breach(fit, x, y, weights, factors, standardize, intercept):
@@ -70,16 +72,21 @@ def test_optimality(route, seed, rows, columns, alpha, flaws, standardize, inter
     weights = rng.exponential(size=rows) if "weighted" in flaws else np.ones(rows)
     factors = np.r_[0, rng.uniform(0.2, 5, columns - 1)] if "factors" in flaws else np.ones(columns)
     options = {"standardize": standardize, "intercept": intercept, "weights": weights}
-    with patch.object(penalised, "SMALL_SPARSE", 0):
-        fit = bh.elastic_net(
-            x=x if route == "dense" else sparse.csr_array(x),
-            y=y,
-            alpha=alpha,
-            folds=None,
-            lambdas=lambdas,
-            penalty_factor=factors,
-            **options,
-        )
+    try:
+        with patch.object(penalised, "SMALL_SPARSE", 0):
+            fit = bh.elastic_net(
+                x=x if route == "dense" else sparse.csr_array(x),
+                y=y,
+                alpha=alpha,
+                folds=None,
+                lambdas=lambdas,
+                penalty_factor=factors,
+                **options,
+            )
+    except Undetermined:
+        # In these units the ridge term can be too small to share among dependent columns.
+        assert lambdas and alpha < 1 and not (standardize and intercept)
+        return
     assert worst_breach(fit, x, y, factors=factors, **options) < 1e-9
 
 
@@ -116,16 +123,102 @@ def test_descent_is_quick_on_columns_with_a_common_factor(monkeypatch):
 
 @pytest.mark.parametrize("room", [5000, 0])
 def test_failing_to_converge_is_an_error(monkeypatch, room):
-    def going_nowhere(gram, cross, l1, l2, lambdas, accuracy, state, out):
-        state.counts[active_set.STEPS] += 1000
-        return 0
-
     monkeypatch.setattr(lasso, "ROOM", room)
-    monkeypatch.setattr(active_set, "solve", going_nowhere)
+    monkeypatch.setattr(active_set, "MOST_ROUNDS", 1)
     monkeypatch.setattr(descent, "MOST_SWEEPS", 2)
     x, y = wide()
-    with pytest.raises(bh.BetahatError, match="did not converge at lambda"):
+    with pytest.raises(bh.BetahatError, match="cannot be computed accurately at lambda"):
         bh.lasso(x=x, y=y, lambdas=[0.01])
+
+
+def word_counts(rows, columns, length):
+    """Most words are in one document or none, so most columns are copies of others."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, columns + 1)
+    places = (
+        np.repeat(np.arange(rows), length),
+        rng.choice(columns, rows * length, p=shares / shares.sum()),
+    )
+    x = sparse.csr_array((np.ones(rows * length), places), (rows, columns))
+    return x, x[:, 5:15].sum(axis=1) + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("alpha", [1, 0.5])
+def test_word_counts_are_solved_exactly(alpha):
+    x, y = word_counts(250, 5000, 30)
+    fit = bh.elastic_net(x=x, y=y, alpha=alpha, folds=None)
+    assert np.count_nonzero(fit.solved.slopes[-1]) > 200
+    assert worst_breach(fit, x.toarray(), y, np.ones(250), np.ones(5000), True, True) < 1e-11
+
+
+def test_a_wide_sparse_lasso_converges():
+    rng = np.random.default_rng(0)
+    rng.normal(size=123_251)
+    x = sparse.random_array((100, 200_001), density=1e-3, rng=rng).tocsc()[:, :200_000]
+    x, y = x[:, np.diff(x.indptr) > 0], rng.normal(size=100)
+    fit = bh.lasso(x=x, y=y)
+    assert worst_breach(fit, x.toarray(), y, np.ones(100), np.ones(x.shape[1]), True, True) < 1e-11
+
+
+def tall_sparse(seed, hidden=0.0):
+    """`hidden` is the effect of a small difference between the first two columns."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(3000, 1000)) * (rng.random((3000, 1000)) < 0.02)
+    difference = rng.normal(size=3000) * (x[:, 0] != 0)
+    if hidden:
+        x[:, 1] = x[:, 0] + 0.02 * difference
+    return sparse.csr_array(x), x[:, 2:22].sum(axis=1) + hidden * difference + rng.normal(size=3000)
+
+
+@pytest.mark.parametrize(
+    ("seed", "alpha", "weighted"), [(0, 1, False), (1, 0.5, False), (2, 1, True)]
+)
+def test_stopping_early_changes_no_result(monkeypatch, seed, alpha, weighted):
+    x, y = tall_sparse(seed)
+    weights = np.linspace(1, 2, 3000) if weighted else None
+    options = {"x": x, "y": y, "alpha": alpha, "folds": 5, "weights": weights}
+    full = bh.elastic_net(**options)
+    monkeypatch.setattr(early_stop, "MANY", 100)
+    fit = bh.elastic_net(**options)
+    assert len(fit.lambdas) < len(full.lambdas) - 20
+    assert "The path stops" in fit.notes[0] and not full.notes
+    assert (fit.lambda_min, fit.lambda_1se) == (full.lambda_min, full.lambda_1se)
+    np.testing.assert_allclose(fit.cv, full.cv.head(len(fit.lambdas)), rtol=1e-9)
+    assert fit.coef == pytest.approx(full.coef, rel=1e-9)
+    assert len(bh.elastic_net(**options | {"folds": None}).lambdas) == len(full.lambdas)
+
+
+def test_a_path_whose_error_falls_again_is_not_stopped(monkeypatch):
+    monkeypatch.setattr(early_stop, "MANY", 100)
+    x, y = tall_sparse(0, hidden=7)
+    fit = bh.lasso(x=x, y=y, folds=5)
+    errors = fit.cv["mean_error"].to_numpy()
+    assert errors[25:55].max() > 1.15 * errors[:25].min() > 1.15 * errors[55:].min()
+    assert fit.coef["x2"] > 200
+
+
+def test_the_folds_can_overrule_an_early_stop(monkeypatch):
+    x, y = tall_sparse(0)
+    full = bh.lasso(x=x, y=y, folds=2)
+
+    def too_soon(self, columns, coef):
+        self.reached = len(columns) >= 5
+        return self.reached
+
+    monkeypatch.setattr(early_stop.EarlyStop, "after", too_soon)
+    fit = bh.lasso(x=x, y=y, folds=2)
+    assert fit.cv.equals(full.cv) and not fit.notes
+
+
+def test_fits_in_several_threads_at_once():
+    x, y = wide()
+    inputs = [(x, y), (x[:, :10], y), word_counts(100, 11_000, 20)] * 2
+    expected = [bh.lasso(x=x, y=y, folds=3) for x, y in inputs[:3]] * 2
+    with ThreadPoolExecutor(6) as pool:
+        fits = list(pool.map(lambda given: bh.lasso(x=given[0], y=given[1], folds=3), inputs))
+        shared = list(pool.map(fits[0].tidy, [0.123] * 6))
+    for fit, alone in zip(fits, expected):
+        assert fit.cv.equals(alone.cv) and fit.coef == alone.coef
+    assert all(table.equals(expected[0].tidy(0.123)) for table in shared)
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")

@@ -1,4 +1,4 @@
-"""The decorator for loops that Numba compiles. Importing it loads Numba, so import it late."""
+"""Decorators for loops that Numba compiles. This module loads Numba, so import it late."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +21,19 @@ def compiled(function: F) -> F:
     It runs without the GIL, divides by zero as NumPy does, and may reorder a sum. Each call of a
     NumPy function or slice assignment inside it adds to the compile time; plain loops add least.
     """
-    kernel = njit(function, **_OPTIONS)
+    return _cached(function, _OPTIONS)
+
+
+def compiled_in_place(function: F) -> F:
+    """As `compiled`, for a function that creates and returns no array.
+
+    Without reference counts it compiles sooner, and each call costs less.
+    """
+    return _cached(function, _OPTIONS | {"_nrt": False})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
+    kernel = njit(function, **options)
     with suppress(RuntimeError):  # Numba found no folder
         kernel.enable_caching()
     return cast(F, kernel)

@@ -246,6 +246,11 @@ def _notes(design: Design, tuned: Tuned, default_grid: bool) -> list[str]:
             f"{lambdas[-1 - tuned.extended]:.4g}), so {count(tuned.extended, 'smaller value')} "
             "were added."
         )
+    if tuned.stopped_early:
+        notes.append(
+            f"The path stops at lambda = {lambdas[-1]:.4g}, far past the least error, because the "
+            "smaller values of the grid overfit. Give lambdas to include them."
+        )
     best = 0 if tuned.errors is None or default_grid else tuned.errors[0].argmin()
     if 0 < best == len(lambdas) - 1 and lambdas[-1] > 0:
         notes.append("The least error is at the smallest of lambdas; a smaller may do better.")

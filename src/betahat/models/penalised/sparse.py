@@ -43,10 +43,11 @@ def prepare_sparse(
 
     x, flaws = _copy(x)
     rows, chunk = prepare("y ~ x", {"y": y, "x": flaws}, weights=weights).survey_whole()
+    folds = folds.matched(rows)
     folds.check(rows.census.read, rows.census.used)
-    used = x[chunk.rows]
+    used = x[chunk.rows].tocsc()
     held = SparseRows(x, chunk.rows, chunk.response, chunk.weights_or_ones)
-    xy = sparse.hstack([used, sparse.csr_array(held.y[:, None])], format="csr")
+    xy = sparse.hstack([used, sparse.csc_array(held.y[:, None])], format="csc")
     training = Training(Matrix(xy, held.weights, fold_numbers(folds, chunk)), sparse=held)
     design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design
     design = replace(design, weights=rows.design.weights)

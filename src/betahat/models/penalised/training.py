@@ -55,17 +55,24 @@ def summarised(rows: Rows, folds: Folds) -> tuple[dict[str, Any], Training]:
     if not width:
         raise BetahatError("A penalised fit needs at least one predictor.")
     if height:
-        folds.check(height, height)
+        folds.check(height + rows.failing, height)
     products = folds.count * (width + 2) ** 2
     held_and_wide = height and (width > max(height, 50) or products > _MOST_PRODUCTS)
-    if width > 5000 or held_and_wide:
+    if width > 5000 or held_and_wide or not _fits_in_memory(8 * products):
         rows, training = _matrix(rows, folds)
     else:
-        require_memory(8 * products, "The folds' cross-products", "Use fewer folds or terms.")
         rows, training = _summaries(rows, folds)
     folds.check(rows.census.read, rows.census.used)
     require_ordinary_sizes(rows.design, np.append(1, training.data.sizes()))
     return Fit.shared_fields(rows), training
+
+
+def _fits_in_memory(doubles: float) -> bool:
+    try:
+        require_memory(doubles, "", "")
+    except BetahatError:
+        return False
+    return True
 
 
 def _summaries(rows: Rows, folds: Folds) -> tuple[Rows, Training]:

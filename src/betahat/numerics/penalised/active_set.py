@@ -1,4 +1,4 @@
-"""The exact elastic-net solver: Newton steps on the non-zero coefficients, from a Gram matrix.
+"""The exact elastic-net solver: Newton steps on the non-zero coefficients.
 
 It minimises  b'Gb/2 - c'b + lam * sum(l1 |b| + l2 b²/2).  With the signs of the non-zero
 coefficients known this is a linear system, so the method (Osborne, Presnell and Turlach 2000)
@@ -6,252 +6,292 @@ steps to that system's solution, drops a coefficient that reaches zero on the wa
 the columns that break the optimality conditions. One Cholesky factor is updated along the whole
 path. It keeps the ridge terms of earlier, larger lambdas for as long as that is cheaper than
 factoring again: too much curvature only shortens a step, and the next step makes up for it.
+
+Only the inner loops are compiled, and none calls another, which keeps the compile time short.
 """
 
-from typing import NamedTuple
+from math import sqrt
 
 import numpy as np
 
 from betahat.numerics.block import Array
-from betahat.numerics.compiled import compiled
+from betahat.numerics.compiled import compiled_in_place
+from betahat.numerics.penalised.gram import Gram
+from betahat.numerics.penalised.training import TINY, Checkpoint, Problem
 
 DEPENDENT = 1e-10  # a pivot this small marks a column that the active ones already span
 LEAST_PIVOT = 1e-13
-BLOCK = 32  # columns admitted, and factored, at a time
-WORK = 2e8  # multiplications in one compiled call, which Ctrl-C cannot interrupt
-SIZE, FACTORED, FORCED, WASTED, STEPS = range(5)
+BLOCK = 64  # the most columns that are admitted, or factored, at a time
+MOST_ROUNDS = 5000  # at one lambda
+LOOSEST = 1e-10  # the tolerance is widened as far as this, where rounding allows no better
 
 
-class State(NamedTuple):
-    """What one lambda hands to the next. All but the first three are indexed by column."""
+class ActiveSet:
+    """Solves on the columns of `gram`, with at most `room` non-zero coefficients."""
 
-    counts: Array  # indexed by SIZE, FACTORED, FORCED, WASTED and STEPS
-    order: Array  # the active columns, in the factor's order
-    factor: Array  # lower triangular: of the active block of G + diag(added)
-    added: Array
-    coef: Array
-    sign: Array  # 0 for an inactive column
-    gradient: Array  # c - Gb
+    def __init__(self, problem: Problem, gram: Gram, room: int, checkpoint: Checkpoint) -> None:
+        self.problem, self.gram, self.checkpoint = problem, gram, checkpoint
+        self.order = np.empty(room + BLOCK, np.int64)  # the active columns, then candidates
+        self.active = self.order[:0]
+        self.factor = np.empty((room + 3, room))  # lower triangular, of G + diag(added)
+        self.added, self.excesses = np.empty(room), np.empty(BLOCK)
+        self.work = tuple(np.empty((3, room)))
+        self.coef, self.sign = np.zeros((2, 0))  # a sign of 0 marks an inactive column
+        self.last, self.wasted = np.inf, 0
+        self.widen()
 
-    @classmethod
-    def empty(cls, room: int) -> "State":
-        counts, order = np.zeros(5, np.int64), np.zeros(room, np.int64)
-        return cls(counts, order, np.empty((room, room)), *np.zeros((4, room)))
+    def widen(self) -> None:
+        """Take in the columns that `gram` has gained."""
+        columns = self.gram.columns
+        zeros = np.zeros(len(columns) - len(self.coef))
+        self.coef, self.sign = np.append(self.coef, zeros), np.append(self.sign, zeros)
+        self.l1, self.l2 = self.problem.l1[columns], self.problem.l2[columns]
+        self.least = float((self.l1 + self.l2).min(initial=np.inf))
+        self.gradient = np.empty(len(columns))
+        self.gram.gradient(self.active, self.coef, self.gradient)
+        self.earlier = -np.inf, self.gradient  # the lambda before the last, and its gradient
+        self.state = self.coef, self.sign, self.l1, self.l2
+
+    def solve(self, lam: float) -> bool:
+        """Move `coef` to the optimum at `lam`. False if there is no room for that."""
+        if lam > self.last and self.problem.penalty.alpha < 1:
+            self._factor(0, len(self.active), lam)  # its ridge terms are too small
+        elif len(self.active) > 100 or len(self.coef) > 1000:  # where a round is dear
+            self._admit_expected(lam)
+        self.last = lam
+        tolerance = 1e-11 if self.problem.rough else 1e-14 if lam * self.least < TINY else 1e-12
+        for done in range(MOST_ROUNDS):
+            self.checkpoint()
+            # In the first round, further digits would be lost again as columns come in.
+            self._descend(lam, tolerance, 0.0 if done else 1e-2)
+            self.gram.gradient(self.active, self.coef, self.gradient)
+            size = len(self.active)
+            found, worst = _violators(
+                self.gradient, *self.state, lam, tolerance, self.order[size:], self.excesses
+            )
+            if worst <= tolerance:
+                return True
+            if size + found > len(self.added):
+                return False
+            if done > 1 and worst < LOOSEST:
+                tolerance = min(10 * tolerance, LOOSEST)
+            if found:
+                self._factor(size, size + found, lam)
+        raise self.problem.undetermined(lam)
+
+    def _admit_expected(self, lam: float) -> None:
+        """Save a round: the path is piecewise linear, so the gradient's trend foretells entries."""
+        (earlier, gradient), self.earlier = self.earlier, (self.last, self.gradient.copy())
+        if lam < self.last < earlier:
+            ratio, size = (self.last - lam) / (earlier - self.last), len(self.active)
+            expected = self.gradient + ratio * (self.gradient - gradient)
+            found, _ = _violators(
+                expected, *self.state, lam, LOOSEST, self.order[size:], self.excesses
+            )
+            if size + found <= len(self.added):
+                self._factor(size, size + found, lam)
+
+    def _descend(self, lam: float, tolerance: float, share: float) -> None:
+        """Step towards the optimum of the active columns, dropping those that reach zero."""
+        enough = 0.0
+        while True:
+            blocked, before, after = _step(
+                self.gradient,
+                *self.state,
+                lam,
+                tolerance / 2,
+                self.factor,
+                self.active,
+                self.added,
+                *self.work,
+            )
+            enough = enough or max(tolerance / 2, share * before)
+            if blocked:
+                self._drop()
+            elif after <= enough:
+                return
+            elif self.wasted < 2 + len(self.active) // 10:
+                self.wasted += 1
+            else:
+                self.wasted = 0
+                self._factor(0, len(self.active), lam)
+                return
+            self.checkpoint()
+
+    def _factor(self, start: int, stop: int, lam: float) -> None:
+        """Keep the factor's rows before `start`, and compute those of `order` up to `stop`."""
+        refused = False
+        for first in range(start, stop, BLOCK):
+            self.checkpoint()
+            self.active = self.order[: min(first + BLOCK, stop)]
+            self.gram.fill(self.active, first, self.factor)
+            self.factor[len(self.active) : len(self.active) + 3, : len(self.active)] = 0
+            refused |= _extend(
+                self.gradient, self.sign, self.l2, lam, self.factor, self.active, self.added, first
+            )
+        if refused:
+            self._drop()
+
+    def _drop(self) -> None:
+        self.active = self.order[: _drop(self.sign, self.factor, self.active, self.added)]
 
 
-@compiled
-def solve(
-    gram: Array,
-    cross: Array,
+@compiled_in_place
+def _violators(
+    gradient: Array,
+    coef: Array,
+    sign: Array,
     l1: Array,
     l2: Array,
-    lambdas: Array,
-    accuracy: float,
-    s: State,
-    out: Array,
-) -> int:
-    """Fill rows of `out` for a moment's work; return how many. Call again for the rest.
+    lam: float,
+    tolerance: float,
+    found: Array,
+    excesses: Array,
+) -> tuple[int, float]:
+    """List the inactive columns that most break the optimality conditions, the worst first.
 
-    The optimality conditions hold to `accuracy` * (1 + sum |b|).
+    Return their number, and the worst breach of any column as a share of 1 + sum |b|.
+    Columns that tie are probably copies, of which the lasso lists only the first.
     """
-    counts, width = s.counts, len(cross)
-    slack = np.empty(width)
-    done, work = 0, 0.0
-    while done < len(lambdas) and work < WORK:
-        lam, size = lambdas[done], counts[SIZE]
-        if counts[FACTORED] < size:
-            _extend(gram, l2, lam, s)
-            work += BLOCK * size * size / 2
-            continue
-        tolerance = accuracy
-        for j in s.order[:size]:
-            tolerance += accuracy * abs(s.coef[j])
-        steps = _descend(l1, l2, lam, s, tolerance)
-        counts[STEPS] += 1
-        work += (steps * size + width) * size + 1000
-        if counts[FACTORED] < counts[SIZE]:
-            continue
-        for j in range(width):
-            s.gradient[j] = cross[j]
-        for a in range(0, counts[SIZE], 4):
-            _subtract(s.gradient, s.coef, gram, s.order[a : min(a + 4, counts[SIZE])], width)
-        settled = True
-        for j in range(width):
-            if s.sign[j] == 0:
-                slack[j] = abs(s.gradient[j]) - lam * l1[j]
-            else:
-                slack[j] = 0.0
-                pull = lam * (l1[j] * s.sign[j] + l2[j] * s.coef[j])
-                settled &= abs(s.gradient[j] - pull) <= tolerance
-        if _admit(slack, tolerance, s) == 0 and settled:
-            for j in range(width):
-                out[done, j] = s.coef[j]
-            done += 1
-            counts[STEPS] = 0
-    return done
+    scale = 1.0
+    for j in range(len(coef)):
+        scale += abs(coef[j])
+    count, worst, tolerance = 0, 0.0, tolerance * scale
+    for j in range(len(coef)):
+        excess = abs(gradient[j]) - lam * l1[j]
+        if sign[j] != 0:
+            excess = abs(gradient[j] - lam * (l1[j] * sign[j] + l2[j] * coef[j]))
+        elif excess > tolerance:
+            place = count
+            while place > 0 and excesses[place - 1] < excess - tolerance:
+                place -= 1
+            tied = place > 0 and l2[j] == 0 and excesses[place - 1] < excess + tolerance
+            if place < BLOCK and not tied:
+                count += count < BLOCK
+                for a in range(count - 1, place, -1):
+                    found[a], excesses[a] = found[a - 1], excesses[a - 1]
+                found[place], excesses[place] = j, excess
+        if excess > worst:
+            worst = excess
+    return count, worst / scale
 
 
-@compiled
-def _descend(l1: Array, l2: Array, lam: float, s: State, tolerance: float) -> int:
-    """Step towards the optimum of the active columns, dropping those that reach zero."""
-    counts, order, coef = s.counts, s.order, s.coef
-    step = np.empty(counts[SIZE])
-    steps, first, length = 0, 0.0, 0.0
-    while True:
-        size, worst = counts[SIZE], 0.0
-        for a in range(size):
-            j = order[a]
-            step[a] = s.gradient[j] - lam * (l1[j] * s.sign[j] + l2[j] * coef[j])
-            worst = max(worst, abs(step[a]))
-        # In a lambda's first round, further digits would be lost again as columns come in.
-        first = max(first, worst) * (counts[STEPS] == 0)
-        if worst <= tolerance / 2 or (length == 1 and worst < 1e-2 * first):
-            return steps
-        counts[WASTED] += length == 1
-        if counts[WASTED] > 2 + size // 10:
-            counts[FACTORED] = counts[WASTED] = 0
-            return steps
-        pull = step.copy()
-        _substitute(s.factor, step, size)
-        steps += 1
-        length = 1.0
-        for a in range(size):
-            j = order[a]
-            if l1[j] * lam > 0 and step[a] * s.sign[j] < 0:
-                length = min(length, -coef[j] / step[a])
-        for a in range(size - 1, -1, -1):
-            j = order[a]
-            crossing = l1[j] * lam > 0 and step[a] * s.sign[j] < 0
-            crossing = crossing and -coef[j] / step[a] <= length * (1 + 1e-15)
-            coef[j] += length * step[a]
-            s.gradient[j] -= length * (pull[a] - s.added[j] * step[a])
-            if crossing:
-                _drop(a, s)
+@compiled_in_place
+def _step(
+    gradient: Array,
+    coef: Array,
+    sign: Array,
+    l1: Array,
+    l2: Array,
+    lam: float,
+    negligible: float,
+    factor: Array,
+    active: Array,
+    added: Array,
+    pull: Array,
+    step: Array,
+    reach: Array,
+) -> tuple[bool, float, float]:
+    """Take a Newton step, as far as the first coefficient to reach zero, which loses its sign.
 
-
-@compiled
-def _admit(slack: Array, tolerance: float, s: State) -> int:
-    """Activate the worst violators, in column order so that the first of two copies wins."""
-    while True:
-        found, worst = 0, 0.0
-        for excess in slack:
-            found += excess > tolerance
-            worst = max(worst, excess)
-        if found <= 2 * BLOCK or worst - tolerance < 0.01 * worst:
-            break
-        tolerance += 0.1 * (worst - tolerance)
-    size = s.counts[FORCED] = s.counts[SIZE]
-    for j in range(len(slack)):
-        if slack[j] > tolerance:
-            s.order[s.counts[SIZE]] = j
-            s.sign[j] = 1.0 if s.gradient[j] > 0 else -1.0
-            s.counts[SIZE] += 1
-    return s.counts[SIZE] - size
-
-
-@compiled
-def _extend(gram: Array, l2: Array, lam: float, s: State) -> None:
-    """Factor the next block of active columns.
-
-    A newcomer that the others span is turned away, unless it is the first of its round. Then its
-    tiny pivot sends the next step along the dependency, until it has replaced another column.
+    Return whether one did, and the worst breach among the active columns before and after.
     """
-    counts, order, factor = s.counts, s.order, s.factor
-    start = kept = counts[FACTORED]
-    stop = min(start + BLOCK, counts[SIZE])
-    for i in range(start):
-        row, inverse = factor[i], 1 / factor[i, i]
-        for a in range(start, stop, 4):
-            known = _dots(row, factor, a, stop, i)
-            for b in range(a, min(a + 4, stop)):
-                factor[b, i] = (gram[order[i], order[b]] - known[b - a]) * inverse
-    for a in range(start, stop):
-        j, row = order[a], factor[kept]
-        for i in range(start if kept < a else 0):
-            row[i] = factor[a, i]
-        for i in range(start, kept):
-            row[i] = (gram[j, order[i]] - _dot(row, factor, i, i)) / factor[i, i]
-        left = gram[j, j] - _dot(row, factor, kept, kept)
-        if left + lam * l2[j] < DEPENDENT and s.coef[j] == 0 and a != counts[FORCED]:
-            s.sign[j] = 0
+    size, before, after, length, blocked = len(active), 0.0, 0.0, 1.0, False
+    for a in range(size):
+        j = active[a]
+        left = gradient[j] - lam * (l1[j] * sign[j] + l2[j] * coef[j])
+        before = abs(left) if abs(left) > before else before
+        # This is often true of all but the newcomers, which halves the work.
+        left, known = (0.0, 0) if before <= negligible else (left, a)
+        pull[a] = left
+        for i in range(known):
+            left -= factor[a, i] * step[i]
+        step[a] = left / factor[a, a]
+    for a in range(size - 1, -1, -1):
+        j = active[a]
+        step[a] = move = step[a] / factor[a, a]
+        for i in range(a):
+            step[i] -= factor[a, i] * move
+        # The share of the step that takes this coefficient to zero, if it has a kink there.
+        reach[a] = share = -coef[j] / move if lam * l1[j] * sign[j] * move < 0 else 2.0
+        length = share if share < length else length
+    for a in range(size):
+        j, move = active[a], length * step[a]
+        coef[j] += move
+        gradient[j] -= length * pull[a] - added[a] * move
+        left = abs((added[a] - lam * l2[j]) * move)
+        after = left if left > after else after
+        if reach[a] <= length * (1 + 1e-15):
+            coef[j] = sign[j] = 0.0
+            blocked = True
+    return blocked, before, after
+
+
+@compiled_in_place
+def _extend(
+    gradient: Array,
+    sign: Array,
+    l2: Array,
+    lam: float,
+    factor: Array,
+    active: Array,
+    added: Array,
+    start: int,
+) -> bool:
+    """Turn the rows from `start`, which hold G's, into the factor's, and give newcomers signs.
+
+    A newcomer that the others span gets none, unless it is the first. Then its tiny pivot sends
+    the next step along the dependency, until it has replaced another column. Return whether any
+    was refused.
+    """
+    size, refused = len(active), False
+    # Two old rows by four new ones, so that each value read is used often. The last rows are spare.
+    for i in range(0, start - 1, 2):
+        j = i + 1
+        for a in range(start, size, 4):
+            b, c, d = a + 1, a + 2, a + 3
+            ai = bi = ci = di = aj = bj = cj = dj = 0.0
+            for k in range(i):
+                u, v = factor[i, k], factor[j, k]
+                p, q, r, t = factor[a, k], factor[b, k], factor[c, k], factor[d, k]
+                ai, bi, ci, di = ai + p * u, bi + q * u, ci + r * u, di + t * u
+                aj, bj, cj, dj = aj + p * v, bj + q * v, cj + r * v, dj + t * v
+            for row, known_i, known_j in ((a, ai, aj), (b, bi, bj), (c, ci, cj), (d, di, dj)):
+                entry = factor[row, i] = (factor[row, i] - known_i) / factor[i, i]
+                factor[row, j] = (factor[row, j] - known_j - entry * factor[j, i]) / factor[j, j]
+    for a in range(start, size):
+        for i in range(start - start % 2, a + 1):
+            left = factor[a, i]
+            for k in range(i):
+                left -= factor[a, k] * factor[i, k]
+            factor[a, i] = left / factor[i, i]
+        j = active[a]
+        added[a] = lam * l2[j] if left + lam * l2[j] > LEAST_PIVOT else LEAST_PIVOT - left
+        factor[a, a] = sqrt(left + added[a])
+        if sign[j] == 0 and a > start and left + added[a] < DEPENDENT:
+            factor[a, a], refused = 1e100, True  # so large that it affects no later row
+        elif sign[j] == 0:
+            sign[j] = 1.0 if gradient[j] > 0 else -1.0
+    return refused
+
+
+@compiled_in_place
+def _drop(sign: Array, factor: Array, active: Array, added: Array) -> int:
+    """Remove the columns without a sign, by Givens rotations. Return how many are left."""
+    size = len(active)
+    for place in range(size - 1, -1, -1):
+        if sign[active[place]] != 0:
             continue
-        s.added[j] = max(lam * l2[j], LEAST_PIVOT - left)
-        row[kept] = np.sqrt(left + s.added[j])
-        order[kept] = j
-        kept += 1
-    for a in range(stop, counts[SIZE]):
-        order[a - stop + kept] = order[a]
-    counts[SIZE] -= stop - kept
-    counts[FACTORED] = kept
-
-
-@compiled
-def _drop(place: int, s: State) -> None:
-    """Remove one row of the factor, and make it triangular again by Givens rotations."""
-    factor, size = s.factor, s.counts[SIZE] - 1
-    s.coef[s.order[place]] = s.sign[s.order[place]] = 0
-    s.counts[SIZE] = s.counts[FACTORED] = size
-    for a in range(place, size):
-        s.order[a] = s.order[a + 1]
-        row, below = factor[a], factor[a + 1]
-        for i in range(a + 2):
-            row[i] = below[i]
-    for i in range(place, size):
-        radius = np.hypot(factor[i, i], factor[i, i + 1])
-        cos, sin = factor[i, i] / radius, factor[i, i + 1] / radius
-        for a in range(i, size):
-            left, right = factor[a, i], factor[a, i + 1]
-            factor[a, i], factor[a, i + 1] = cos * left + sin * right, cos * right - sin * left
-
-
-@compiled
-def _substitute(factor: Array, x: Array, size: int) -> None:
-    """Solve LL'x = x in place."""
-    places = np.arange(size)
-    for a in range(0, size, 4):
-        known = _dots(x, factor, a, size, a)
-        for b in range(a, min(a + 4, size)):
-            x[b] -= known[b - a]
-            for i in range(a, b):
-                x[b] -= factor[b, i] * x[i]
-            x[b] /= factor[b, b]
-    for a in range((size - 1) // 4 * 4, -1, -4):
-        stop = min(a + 4, size)
-        for b in range(stop - 1, a - 1, -1):
-            x[b] /= factor[b, b]
-            for i in range(a, b):
-                x[i] -= factor[b, i] * x[b]
-        _subtract(x, x, factor, places[a:stop], a)
-
-
-@compiled
-def _dot(x: Array, matrix: Array, row: int, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += x[i] * matrix[row, i]
-    return total
-
-
-@compiled
-def _dots(
-    x: Array, matrix: Array, first: int, stop: int, size: int
-) -> tuple[float, float, float, float]:
-    """The start of x times four rows from `first`. Rows from `stop` on give nothing of use."""
-    b, c, d = min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
-    p = q = r = t = 0.0
-    for i in range(size):
-        p += x[i] * matrix[first, i]
-        q += x[i] * matrix[b, i]
-        r += x[i] * matrix[c, i]
-        t += x[i] * matrix[d, i]
-    return p, q, r, t
-
-
-@compiled
-def _subtract(x: Array, times: Array, matrix: Array, rows: Array, size: int) -> None:
-    """Take from the start of x each of up to four `rows` of the matrix, by its entry in `times`."""
-    n = len(rows)
-    a, b, c, d = rows[0], rows[min(1, n - 1)], rows[min(2, n - 1)], rows[n - 1]
-    p, q, r, t = times[a], times[b] * (n > 1), times[c] * (n > 2), times[d] * (n > 3)
-    for i in range(size):
-        x[i] -= p * matrix[a, i] + q * matrix[b, i] + r * matrix[c, i] + t * matrix[d, i]
+        size -= 1
+        for a in range(place, size):
+            active[a], added[a] = active[a + 1], added[a + 1]
+            for i in range(a + 2):
+                factor[a, i] = factor[a + 1, i]
+        for i in range(place, size):
+            left, right = factor[i, i], factor[i, i + 1]
+            radius = sqrt(left * left + right * right)
+            cos, sin = left / radius, right / radius
+            for a in range(i, size):
+                left, right = factor[a, i], factor[a, i + 1]
+                factor[a, i], factor[a, i + 1] = cos * left + sin * right, cos * right - sin * left
+    return size

@@ -6,61 +6,75 @@ very slow when they share a strong common factor (Lee and Wright 2019). So where
 every other run of sweeps is in random order.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from betahat.numerics.block import Array
-from betahat.numerics.compiled import compiled
-from betahat.numerics.penalised.training import MatrixProblem
+from betahat.numerics.compiled import compiled_in_place
+from betahat.numerics.penalised.training import (
+    ALL,
+    Checkpoint,
+    MatrixProblem,
+    Steps,
+    carry_on,
+    unsigned,
+)
 
 SWEEPS = 8  # between extrapolations
 MOST_SWEEPS = 100_000  # at one lambda
 
 
-class Descent:
-    """Solves on `columns`, each lambda starting from the last."""
+def descent_path(
+    problem: MatrixProblem, lambdas: Array, coef: Array, checkpoint: Checkpoint = carry_on
+) -> Steps:
+    """Solve at each of the falling `lambdas`, starting from `coef`, which covers all columns."""
+    gradient, last, slope, trend = problem.gradient(coef), np.nan, 0.0, 0.0
+    for lam in lambdas:
+        # The path is piecewise linear, so start where its last piece leads.
+        fall = lam - last if lam < last else 0.0
+        new, expected = coef + slope * fall, gradient + trend * fall
+        new[new * coef <= 0] = 0
+        chosen = (coef != 0) | (np.abs(expected) > 0.95 * lam * problem.l1)
+        while True:
+            columns = np.flatnonzero(chosen)
+            new[columns], residuals = _minimum(problem, columns, new[columns], lam, checkpoint)
+            expected = problem.products(residuals * problem.weights, ALL, problem.data.z)[:-1]
+            missed = ~chosen & (np.abs(expected) > lam * problem.l1 + 1e-12)
+            if not missed.any():
+                break
+            chosen |= missed
+        if fall:
+            slope, trend = (new - coef) / fall, (expected - gradient) / fall
+        coef, gradient, last = new, expected, lam
+        yield columns, coef[None, columns]
 
-    def __init__(self, problem: MatrixProblem, columns: Array, coef: Array) -> None:
-        self.problem, self.columns, self.coef = problem, columns, coef
 
-    def add(self, new: Array) -> None:
-        self.columns = np.append(self.columns, new)
-        self.coef = np.append(self.coef, np.zeros(len(new)))
-
-    def solve(self, lambdas: Array) -> Iterator[Array]:
-        problem, columns, size = self.problem, self.columns, len(self.columns)
-        z, weights = problem.data.z[columns], problem.weights
-        if problem.data.dense:
-            starts, rows, values = np.arange(size + 1) * len(weights), None, z.ravel()
-        else:
-            starts, rows, values = z.indptr, z.indices.astype(np.uint32), z.data
-        stored = starts.astype(np.uint64), rows, values, weights
-        scaling = z @ weights, problem.centre[columns], problem.unit[columns]
-        tolerance = 1e-11 if problem.fold is None else 1e-9  # a fold gives only its test error
-        trail = np.empty((SWEEPS + 1, size + len(weights)))  # coefficients, then residuals
-        last, slope, fixed, random = np.nan, 0.0, np.arange(size), np.random.default_rng(0)
-        for lam in lambdas:
-            # The path is piecewise linear, so start where its last piece leads.
-            start = self.coef + slope * (lam - last) if lam < last else self.coef
-            start = np.where(start * self.coef > 0, start, 0)
-            l1, l2 = lam * problem.l1[columns], lam * problem.l2[columns]
-            trail[0] = np.append(start, problem.y - problem.fitted(start, columns, z))
-            for sweep in range(MOST_SWEEPS):
-                state = trail[sweep % SWEEPS + 1]
-                state[:] = trail[sweep % SWEEPS]
-                shuffled = sweep > 3 * SWEEPS and sweep // SWEEPS % 2
-                order = random.permutation(size) if shuffled else fixed
-                if _sweep(order, *stored, *scaling, l1, l2, state[:size], state[size:]) < tolerance:
-                    break
-                if sweep % SWEEPS == SWEEPS - 1:
-                    trail[0] = _extrapolated(trail, weights, l1, l2)
-                    yield np.empty((0, size))
-            else:
-                raise problem.unconverged(lam)
-            slope = (state[:size] - self.coef) / (lam - last) if lam < last else 0.0
-            self.coef, last = state[:size].copy(), lam
-            yield self.coef[None]
+def _minimum(
+    problem: MatrixProblem, columns: Array, start: Array, lam: float, checkpoint: Checkpoint
+) -> tuple[Array, Array]:
+    """The optimum on these columns alone, and its residuals."""
+    z, weights, size = problem.data.z[columns], problem.weights, len(columns)
+    if problem.data.dense:
+        starts, rows, values = np.arange(size + 1, dtype=np.uint64) * len(weights), None, z.ravel()
+    else:
+        starts, rows, values = unsigned(z)
+    stored = starts, rows, values, weights
+    scaling = problem.mean[columns], problem.centre[columns], problem.unit[columns]
+    tolerance = 1e-9 if problem.rough else 1e-11
+    l1, l2 = lam * problem.l1[columns], lam * problem.l2[columns]
+    trail = np.empty((SWEEPS + 1, size + len(weights)))  # coefficients, then residuals
+    trail[0] = np.append(start, problem.y - problem.fitted(start, columns, z))
+    fixed, random = np.arange(size), np.random.default_rng(0)
+    for sweep in range(MOST_SWEEPS):
+        checkpoint()
+        state = trail[sweep % SWEEPS + 1]
+        state[:] = trail[sweep % SWEEPS]
+        shuffled = sweep > 3 * SWEEPS and sweep // SWEEPS % 2
+        order = random.permutation(size) if shuffled else fixed
+        if _sweep(order, *stored, *scaling, l1, l2, state[:size], state[size:]) < tolerance:
+            return state[:size], state[size:]
+        if sweep % SWEEPS == SWEEPS - 1:
+            trail[0] = _extrapolated(trail, weights, l1, l2)
+    raise problem.undetermined(lam)
 
 
 def _extrapolated(trail: Array, weights: Array, l1: Array, l2: Array) -> Array:
@@ -73,7 +87,7 @@ def _extrapolated(trail: Array, weights: Array, l1: Array, l2: Array) -> Array:
     return both[0] if new <= old * (1 + 1e-14) else both[1]
 
 
-@compiled
+@compiled_in_place
 def _sweep(
     order: Array,
     starts: Array,

@@ -14,6 +14,7 @@ from betahat.numerics.penalised.training import ALL, MatrixProblem, Problem, Ste
 from betahat.numerics.root import EPSILON
 
 LARGEST = 5000  # the largest matrix worth decomposing
+LARGEST_SPARSE = 1500
 
 
 def spectrum(problem: Problem, exact: bool = False) -> "ColumnRidge | RowRidge | None":
@@ -27,7 +28,7 @@ def spectrum(problem: Problem, exact: bool = False) -> "ColumnRidge | RowRidge |
         return ColumnRidge(problem)
     rows, columns = len(problem.y), len(problem.l2)
     uneven = columns <= 2000 and _very_uneven(problem)
-    if min(rows, columns) > (LARGEST if exact or problem.data.dense else 1500):
+    if min(rows, columns) > (LARGEST if exact or problem.data.dense else LARGEST_SPARSE):
         return None
     return ColumnRidge(problem) if columns <= rows or uneven else RowRidge(problem)
 
@@ -60,7 +61,7 @@ class ColumnRidge:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.columns = problem, np.arange(len(problem.l2))
         self.gram = problem.gram(ALL, ALL)[:-1, :-1]
-        self.even = np.ptp(problem.l2) <= 4 * EPSILON * problem.l2[0]
+        self.even = self.least_norm = np.ptp(problem.l2) <= 4 * EPSILON * problem.l2[0]
 
     def bases(self, lambdas: Array) -> Iterator[tuple[Array, Array]]:
         """For each run of lambdas: V, and for each lambda an f with (G + lam l2)⁻¹ = V f V'."""
@@ -120,6 +121,8 @@ class ColumnRidge:
 
 class RowRidge:
     """Works on the n-by-n kernel of the penalised columns, with the others projected out."""
+
+    least_norm = True  # dependent columns share a coefficient rightly, however small lambda is
 
     def __init__(self, problem: MatrixProblem) -> None:
         self.problem, self.columns = problem, np.arange(len(problem.l2))
@@ -200,7 +203,7 @@ class RowRidge:
 
 def _filters(values: Array, lambdas: Array) -> Array:
     """1 / (value + lambda). A tiny lambda must not magnify an eigenvalue that is only rounding."""
-    noise, sums = 32 * EPSILON * values.max(initial=0), values + lambdas[:, None]
+    noise, sums = 128 * EPSILON * values.max(initial=0), values + lambdas[:, None]
     real = (values > noise) | (lambdas[:, None] > 1e5 * noise)
     return np.divide(1, sums, where=real, out=np.zeros(sums.shape))
 

@@ -9,6 +9,7 @@ which the columns and the response have unit length and the objective is
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,20 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.root import EPSILON
 
 ALL = slice(None)
+TINY = 1e-5  # a penalty under this may not hold nearly collinear columns apart
 Columns = Array | slice
 RowFunction = Callable[[Array, Array], Array]  # of dense [X y] and the weights
-# A path yields the columns in use, and a row of their coefficients for each of the next few
-# lambdas. It yields often, with no rows if need be, so that its caller can stop it.
+# A path yields the columns in use, and a row of their coefficients for each of the next lambdas.
 Steps = Iterator[tuple[Array, Array]]
+Checkpoint = Callable[[], None]  # a solver calls it often, and it raises if the work should end
+
+
+def carry_on() -> None:
+    """The checkpoint of the main thread, which Ctrl-C interrupts by itself."""
+
+
+class Undetermined(BetahatError):
+    """A lambda at which the coefficients cannot be computed accurately."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,8 @@ class Problem:
     fold: int | None  # the one held out
 
     def __init__(self, penalty: Penalty, shift: Array, mean: Array, variance: Array) -> None:
-        self.penalty, self.shift = penalty, shift
+        self.penalty, self.shift, self.mean = penalty, shift, mean
+        self.rough = self.fold is not None  # only its error is wanted, so fewer digits will do
         self.centre = mean if penalty.intercept else -shift
         length = np.sqrt(variance + (mean - self.centre) ** 2)
         varies = np.sqrt(variance) > 2 * EPSILON * np.abs(shift + mean)
@@ -68,6 +79,21 @@ class Problem:
         """A block of G, bordered by c: the response is the last column."""
         raise NotImplementedError
 
+    def gradient(self, coef: Array) -> Array:
+        """c - Gb."""
+        columns = np.flatnonzero(coef)
+        return self.cross - coef[columns] @ self.gram(columns, ALL)[:, :-1]
+
+    def lengths(self, columns: Array, coef: Array) -> Array:
+        """The length of the fit from each row of `coef`, measured on all the rows themselves."""
+        shift, centre = self.shift[columns], self.centre[columns]
+        slopes, total = (coef * self.unit[columns]).T, self.data.fold_weights.sum()
+
+        def squares(z: Array, weights: Array) -> Array:
+            return weights @ ((z[:, columns] - shift - centre) @ slopes) ** 2
+
+        return np.sqrt(self.data.scan(squares) / total)
+
     def test_error(self, columns: Array, coef: Array) -> Array:
         """The held-out fold's mean squared error for each row of `coef`, which covers `columns`."""
         raise NotImplementedError
@@ -76,10 +102,16 @@ class Problem:
     def cross(self) -> Array:
         return self.gram(np.array([-1]), ALL)[0, :-1]
 
+    @cached_property
     def null_gradient(self) -> Array:
         """c - Gb, where b is the least-squares fit of the unpenalised columns."""
         block = self.gram(self.free, ALL)[:, :-1]
         return self.cross - np.linalg.solve(block[:, self.free], self.cross[self.free]) @ block
+
+    def r_squared(self, lambdas: Array, columns: Array, coef: Array) -> Array:
+        """At the optimum b'Gb follows from the penalty, so this needs no product with G."""
+        shrinkage = np.abs(coef) @ self.l1[columns] + coef**2 @ self.l2[columns]
+        return coef @ self.cross[columns] + lambdas * shrinkage
 
     def scaled(self, lambdas: Array) -> Array:
         return np.minimum(lambdas, 1e60 * self.y_scale) / self.y_scale  # more would only overflow
@@ -88,10 +120,11 @@ class Problem:
         """Coefficients in the data's own units."""
         return coef * (self.unit[columns] * self.y_scale)
 
-    def unconverged(self, lam: float) -> BetahatError:
-        return BetahatError(
-            f"The fit did not converge at lambda = {lam * self.y_scale:.6g}, where the columns "
-            "are too nearly collinear. Give larger values in lambdas, or a smaller alpha."
+    def undetermined(self, lam: float) -> Undetermined:
+        return Undetermined(
+            f"The coefficients cannot be computed accurately at lambda = {lam * self.y_scale:.6g}, "
+            "because some columns are too nearly collinear for so small a penalty. Use a larger "
+            "lambda or penalty factor, remove one of those columns, or use lm() for no penalty."
         )
 
 
@@ -181,22 +214,35 @@ class Matrix:
     @cached_property
     def sums(self) -> Array:
         """Each fold's weighted sums of the columns, and of their squares."""
-        member = np.zeros((len(self.weights), len(self.fold_weights)))
-        member[np.arange(len(self.weights)), self.folds] = self.weights
-        parts = slices(len(self.shift), 2**16 // len(self.weights)) if self.dense else [ALL]
-        return np.hstack([[self.z[s] @ member, self.z[s] ** 2 @ member] for s in parts])
+        z, shape = self.z, (len(self.shift), len(self.fold_weights))
+        if not self.dense:
+            cells = np.repeat(np.arange(shape[0]) * shape[1], np.diff(z.indptr))
+            cells += self.folds[z.indices]
+            weighted = z.data * self.weights[z.indices]
+            sums = [np.bincount(cells, v, prod(shape)) for v in (weighted, weighted * z.data)]
+            return np.reshape(sums, (2, *shape))
+        member = np.zeros((self.count, shape[1]))
+        member[np.arange(self.count), self.folds] = self.weights
+        parts = slices(len(self.shift), 2**16 // self.count)
+        return np.hstack([[z[s] @ member, z[s] ** 2 @ member] for s in parts])
 
     @cached_property
-    def rough(self) -> tuple[Any, Array]:
-        """The columns at unit length in single precision, for screening; and their lengths."""
+    def single(self) -> tuple[Array, Array]:
+        """Dense columns at unit length in single precision, for screening; and their lengths."""
         length = np.sqrt(self.sums[1].sum(axis=1) / self.weights.sum())
         inverse = 1 / np.where(length > 0, length, 1)[:, None]
-        if not self.dense:
-            return (self.z * inverse).tocsr().T, length
-        rough = np.empty(self.z.shape[::-1], np.float32)  # BLAS is much the quickest this way round
+        single = np.empty(self.z.shape[::-1], np.float32)  # BLAS is the quickest this way round
         for part in slices(len(length), 64):
-            rough[:, part] = (self.z[part] * inverse[part]).T
-        return rough, length
+            single[:, part] = (self.z[part] * inverse[part]).T
+        return single, length
+
+    @cached_property
+    def by_column(self) -> tuple[Array, Array, Array]:
+        return unsigned(self.z)
+
+    @cached_property
+    def by_row(self) -> tuple[Array, Array, Array]:
+        return unsigned(self.z.tocsc())
 
 
 class MatrixProblem(Problem):
@@ -237,22 +283,27 @@ class MatrixProblem(Problem):
         return ((block @ vectors.T).T - sums * self.centre[columns]) * self.unit[columns]
 
     def fitted(self, coef: Array, columns: Columns, block: Any) -> Array:
-        """`coef` times the standardised `columns`, for every row, held out or not."""
+        """`coef` times the standardised `columns`, on the rows of data that `block` of z has."""
         coef = coef * self.unit[columns]
         return (block.T @ coef.T).T - (coef @ self.centre[columns])[..., None]
 
-    def rough_gradients(self, columns: Array, coef: Array) -> tuple[Array, ...]:
+    def gradient(self, coef: Array) -> Array:
+        z, columns = self.data.z, np.flatnonzero(coef)
+        residuals = self.y - self.fitted(coef[columns], columns, z[columns])
+        return self.products(residuals * self.weights, ALL, z)[:-1]
+
+    def screening_gradients(self, columns: Array, coef: Array) -> tuple[Array, ...]:
         """c - Gb for all the columns and each row of `coef`, and a bound on each column's error."""
-        (rough, length), unit = self.data.rough, self.unit[:-1]
+        (single, length), unit = self.data.single, self.unit[:-1]
         residuals = self.y - self.fitted(coef, columns, self.data.z[columns])
         weighted = residuals * self.weights
-        gradients = (weighted.astype(rough.dtype) @ rough)[:, :-1] * (length[:-1] * unit)
+        gradients = (weighted.astype(np.float32) @ single)[:, :-1] * (length[:-1] * unit)
         if not self.penalty.intercept:
             gradients += weighted.sum(axis=1)[:, None] * (self.shift[:-1] * unit)
         return gradients, 1e-5 * np.sqrt(np.vecdot(weighted, residuals).max()) * length[:-1] * unit
 
     def test_error(self, columns: Array, coef: Array) -> Array:
-        return self.error_of(self.fitted(coef, columns, self.data.z[columns])[:, self.test])
+        return self.error_of(self.fitted(coef, columns, self.data.z[columns][:, self.test]))
 
     def error_of(self, predicted: Array) -> Array:
         """The mean squared error of standardised predictions for the held-out rows."""
@@ -263,6 +314,12 @@ class MatrixProblem(Problem):
 
 def _dense(block: Any) -> Array:
     return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def unsigned(matrix: Any) -> tuple[Array, Array, Array]:
+    """A compressed sparse matrix's parts, with the unsigned indices that Numba need not check."""
+    indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), indices, matrix.data
 
 
 def slices(total: int, size: int) -> list[slice]:
