@@ -31,7 +31,7 @@ def autocorrelated(n):
 
 COVERAGE = {
     "50 rows, equal variance": (classical, ["classical"]),
-    "200 rows, error sd exp(x / 2)": (unequal, ["HC3", "classical"]),
+    "200 rows, error sd exp(x / 2)": (unequal, ["HC3", "bootstrap", "classical"]),
     "20 clusters of 5 to 43 rows, correlation 0.5 within": (clustered, ["CR2", "CR1", "classical"]),
     "200 rows, autocorrelation 0.5": (autocorrelated(200), ["HAC", "classical"]),
     "2,000 rows, autocorrelation 0.5": (autocorrelated(2000), ["HAC"]),
@@ -40,7 +40,11 @@ COVERAGE = {
 
 def covers(draw, vcov, seed):
     x, e, groups = draw(np.random.default_rng(seed))
-    fit = bh.lm(x=x, y=1 + 2 * x + e, vcov=vcov, cluster=groups if vcov[:2] == "CR" else None)
+    y = 1 + 2 * x + e
+    if vcov == "bootstrap":
+        fit = bh.bootstrap(bh.lm(x=x, y=y), seed=seed)
+    else:
+        fit = bh.lm(x=x, y=y, vcov=vcov, cluster=groups if vcov[:2] == "CR" else None)
     *_, low, high = fit.tidy().row(1)
     return low <= 2 <= high
 

@@ -132,9 +132,7 @@ def _scale(fit: Fit, asked: Scale) -> tuple[Scale, str, list[str]]:
     column = way_back.inner.text
     note = f"The model is of {response}; the forecast is in the units of {column}."
     if is_mean and way_back.gain is None:
-        note += (
-            " It is the mean, corrected by Duan's smearing, so the interval is lopsided about it."
-        )
+        note += " It is the mean, corrected by Duan's smearing."
     return "response", column, [note]
 
 
@@ -164,7 +162,7 @@ def _history(fit: Fit, time: str, scale: Scale) -> tuple[pl.DataFrame, Array]:
 
 
 def _interval_notes(times: pl.Series, residuals: Array) -> list[str]:
-    notes = ["The intervals take it that the fitted pattern goes on, with independent errors."]
+    notes = ["The intervals assume that the fitted pattern goes on, with independent errors."]
     periods = times.rle_id().to_numpy()
     means = np.bincount(periods, residuals) / np.bincount(periods)
     correlation = means[1:] @ means[:-1] / (means @ means or 1)
