@@ -36,7 +36,7 @@ class Within:
         for factor, effects in self.effects.items():
             codes = chunk.codes[factor].astype(np.intp)
             for column, effect in zip(columns[1:], effects):
-                column -= effect.take(codes, out=picked, mode="wrap")
+                column -= effect.take(codes, out=picked, mode="clip")
         response -= columns[-1]
         return replace(chunk, block=Block(dense, np.arange(len(columns))), offset=response)
 

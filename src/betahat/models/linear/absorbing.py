@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from betahat.formula.chunk import Chunk
 from betahat.formula.groups import Groups
@@ -24,7 +25,9 @@ from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.rank import FRAGILE
 from betahat.numerics.root import Root
 
-_LITTLE = 1e-3  # where less of a column's length is left, errors in the effects would show
+# Shares of a column's length that the effects leave. Above the first, what is left can be found by
+# subtraction, to 1e-9 at worst. Below the second, the errors of the effects would show.
+_MUCH, _LITTLE = 0.05, 1e-3
 
 
 class _Reference(NamedTuple):
@@ -39,15 +42,14 @@ class Absorption:
     grouped: GroupedRows
     rows: Rows  # with the effects taken out
     root: Root  # of those rows, but with the sizes that their rounding errors depend on
-    within: Within
     means: Array  # of Z, less the shift
     references: list[_Reference]  # for each factor after the first
 
     def parts(self, fitted: LinearPredictor, columns: Array) -> tuple[LinearPredictor, Absorbed]:
         """From a fit to these `columns` of the rows: the predictor for raw rows, at the average
         effect, and the effects."""
-        within, design, grouping = self.within, self.rows.design, self.rows.grouping
-        assert grouping and within.spreads is not None
+        within, design, grouping = self.rows.within, self.rows.design, self.rows.grouping
+        assert grouping and within and within.spreads is not None
         # The effects of the residual's combination of the columns are the model's.
         combinations = np.zeros((len(within.shift), 1 + len(fitted.slack)))
         combinations[columns] = np.column_stack([-fitted.slopes, fitted.nulls])
@@ -77,35 +79,47 @@ def absorb(grouped: GroupedRows) -> Absorption:
     what = f"The effects of {levels:,} levels on {len(shift):,} columns"
     require_memory(4 * levels * len(shift), what, "Absorb the factors among the terms too.")
     totals = [factor.totals(grouped.weights) for factor in factors]
-    equations, weight = Equations(factors, grouped.weights, totals), totals[0].sum()
+    equations = Equations(factors, grouped.weights, totals)
 
-    sums, squares, confined = _sums(rows.changed(within=Within(shift, {})), grouped.factors)
-    require_ordinary_sizes(design, abs(shift) + np.sqrt(squares / weight))
-    means = np.append(0, sums[0].sum(axis=1) / weight)
-    spreads = np.sqrt(np.maximum(squares - weight * means**2, 0))
-    effects = dict(zip(design.absorbed, equations.solve(sums, squares[1:] ** 0.5)))
-    spreads[0] = 0
+    sums, products, confined = _sums(rows.changed(within=Within(shift, {})), grouped.factors)
+    weight, lengths = products[0, 0], np.sqrt(products.diagonal())
+    require_ordinary_sizes(design, abs(shift) + lengths / weight**0.5)
+    spreads = np.sqrt(np.maximum(lengths**2 - products[0] ** 2 / weight, 0))
+    effects = equations.solve(sums, lengths[1:])
+    left = products[1:, 1:] - sum(np.dot(own, table.T) for own, table in zip(sums, effects))
+    del sums
 
     references = [_reference(factors, j) for j in range(1, len(factors))]
     clusters = [grouped.factors[name,] for name in rows.clusters]
     free = [f for f in factors if not any(is_nested(f, cluster) for cluster in clusters)]
-    df = levels - sum(reference.sets.number for reference in references)
-    cluster_df = 1 + sum(factor.size - 1 for factor in free)
-    within = Within(shift, effects, df, cluster_df, spreads, None, confined)
-    rows, root = _demeaned(rows, within)
-
+    within = Within(
+        shift,
+        dict(zip(design.absorbed, effects)),
+        df=levels - sum(reference.sets.number for reference in references),
+        cluster_df=1 + sum(factor.size - 1 for factor in free),
+        spreads=np.append(0, spreads[1:]),
+        confined=confined,
+    )
+    moments, n, zeros = None, rows.census.used, np.zeros(len(shift))
+    sizes = sum(np.einsum("jl,jl,l->j", a, a, total) for a, total in zip(effects, totals)) ** 0.5
+    if not rows.only_chunk and _keeps(left, _MUCH * np.maximum(lengths[1:], sizes)):
+        moments = Moments(n, weight, zeros, zeros, np.pad((left + left.T) / 2, (1, 0)))
+    rows, root = _demeaned(rows, within, moments)
     # A second round, on what the first left, brings the error down to that of rounding.
-    if (abs(root.matrix.diagonal()[1:]) < _LITTLE * squares[1:] ** 0.5).any():
-        corrections = equations.solve(_sums(rows, grouped.factors)[0], _LITTLE * root.size[1:])
-        for table, correction in zip(effects.values(), corrections):
+    if (abs(root.matrix.diagonal()) < _LITTLE * lengths)[1:].any():
+        corrections = equations.solve(_sums(rows, grouped.factors)[0], _LITTLE * lengths[1:] / 10)
+        for table, correction in zip(effects, corrections):
             table += correction
         rows, root = _demeaned(rows, within)
 
-    sizes = root.size**2 + weight * shift**2
-    for table, total in zip(effects.values(), totals):
-        sizes[1:] += np.einsum("jl,jl,l->j", table, table, total)
-    assert rows.within
-    return Absorption(grouped, rows, replace(root, size=sizes**0.5), rows.within, means, references)
+    sizes = np.linalg.norm([root.size, shift * weight**0.5, np.append(0, sizes)], axis=0)
+    means = np.append(0, products[0, 1:] / weight)
+    return Absorption(grouped, rows, replace(root, size=sizes), means, references)
+
+
+def _keeps(products: Array, lengths: Array) -> bool:
+    """Whether every combination of the columns keeps so much of their lengths."""
+    return not lapack.dpotrf(products - np.diag(lengths**2))[1]
 
 
 def _reference(factors: Sequence[Factor], j: int) -> _Reference:
@@ -114,7 +128,7 @@ def _reference(factors: Sequence[Factor], j: int) -> _Reference:
 
 
 def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, tuple[int, ...]]:
-    """One pass: the weighted sums of X and y by each absorbed factor, Z's sums of squares, and
+    """One pass: the weighted sums of X and y by each absorbed factor, Z's cross-products, and
     the columns that are zero outside one cluster or, without clusters, outside one row."""
     sizes, clusters = {key: factors[key].size for key in rows.design.absorbed}, rows.clusters
     Summary = tuple[list[GroupSums], Array, Array]
@@ -125,14 +139,14 @@ def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, t
         sums = [GroupSums.of(chunk.codes[key], size, weighted[1:]) for key, size in sizes.items()]
         ways = [chunk.codes[name,] for name in clusters] or [chunk.rows]
         ends = [[_ends(labels, column) for column in columns[:-1]] for labels in ways]
-        return sums, np.einsum("ji,ji->j", weighted, columns), np.array(ends)
+        return sums, np.dot(weighted, columns.T), np.array(ends)
 
     def merge(a: Summary, b: Summary) -> Summary:
         return [x.merge(y) for x, y in zip(a[0], b[0])], a[1] + b[1], np.maximum(a[2], b[2])
 
-    sums, squares, ends = rows.fold(summarise, merge)
+    sums, products, ends = rows.fold(summarise, merge)
     confined = np.flatnonzero((ends.sum(axis=2) == 0).any(axis=0))
-    return [each.totals() for each in sums], squares, tuple(confined.tolist())
+    return [each.totals() for each in sums], products, tuple(confined.tolist())
 
 
 def _ends(labels: Array, column: Array) -> tuple[float, float]:
@@ -144,9 +158,10 @@ def _ends(labels: Array, column: Array) -> tuple[float, float]:
     return (found.max(), -found.min()) if len(found) else (-np.inf, -np.inf)
 
 
-def _demeaned(rows: Rows, within: Within) -> tuple[Rows, Root]:
+def _demeaned(rows: Rows, within: Within, moments: Moments | None = None) -> tuple[Rows, Root]:
     rows = rows.changed(within=within)
-    moments = rows.fold(lambda chunk: Moments.of(chunk.block, chunk.weights), Moments.merge)
+    if moments is None:
+        moments = rows.fold(lambda chunk: Moments.of(chunk.block, chunk.weights), Moments.merge)
     left = np.sqrt(abs(moments.cross.diagonal()))
     rows = replace(rows, within=replace(within, left=left))
     return rows, root_of(rows, moments)

@@ -50,37 +50,36 @@ def survey_groups(rows: Rows) -> GroupedRows:
         places = range(batch.start, batch.start + batch.height) if whole else chunk.rows
         return [_Piece(labels, weights, places, _typical(chunk))]
 
-    def coded(key: Key) -> tuple[Groups, Array]:
-        return Groups.of(key, [_joined(v, [each.labels[v] for each in pieces]) for v in key])
+    def coded(key: Key) -> tuple[Groups, Factor]:
+        groups, codes = Groups.of(key, [_joined(v, [p.labels[v] for p in pieces]) for v in key])
+        return groups, Factor.of(codes, len(groups))
 
     rows, pieces = rows.survey(piece, add)
     keys = list(dict.fromkeys([*design.absorbed, *((name,) for name in rows.clusters)]))
-    each = in_threads if rows.census.used > _THREADED_ROWS else map
-    found = dict(zip(keys, each(coded, keys)))
-    groups = {key: own for key, (own, _) in found.items()}
-    codes = {key: own for key, (_, own) in found.items()}
+    found = list((in_threads if rows.census.used > _THREADED_ROWS else map)(coded, keys))
+    groups = {key: own for key, (own, _) in zip(keys, found)}
+    factors = {key: own for key, (_, own) in zip(keys, found)}
     weights = np.concatenate([np.asarray(p.weights) for p in pieces]) if design.weights else None
     notes = _look_alike_notes(design, groups)
 
-    alone = singletons([Factor(codes[key], len(groups[key])) for key in design.absorbed])
+    alone = singletons([factors[key] for key in design.absorbed])
     if len(alone) == rows.census.used:
         raise _all_alone(design, groups, len(alone))
-    lost = {}
-    for key in keys if len(alone) else ():
+    codes, lost = {key: factor.codes for key, factor in factors.items()}, {}
+    for key, factor in factors.items() if len(alone) else ():
+        counts = factor.counts - np.bincount(factor.codes[alone], minlength=factor.size)
+        lost[key] = groups[key].take(np.flatnonzero(counts == 0))
+        groups[key] = groups[key].take(np.flatnonzero(counts))
+        codes[key] = (np.cumsum(counts > 0, dtype=np.int32) - 1).take(factor.codes)
         codes[key][alone] = -1
-        present = np.bincount(codes[key] + 1, minlength=len(groups[key]) + 1)[1:] > 0
-        lost[key] = groups[key].take(np.flatnonzero(~present))
-        groups[key] = groups[key].take(np.flatnonzero(present))
-        codes[key] = np.append(present.cumsum() - 1, -1).astype(np.int32)[codes[key]]
+        factors[key] = Factor(np.delete(codes[key], alone), counts[counts > 0])
 
     held = _by_place(codes, pieces, rows.census.read) if in_memory else None
     rows, shift = rows.changed(grouping=Grouping(groups, held)), pieces[0].shift
     if len(alone):
         rows, shift = rows.survey(_typical, lambda a, b: a)
-        codes = {key: own[own >= 0] for key, own in codes.items()}
         weights = None if weights is None else np.delete(weights, alone)
         notes.append(_singleton_note(design, lost, len(alone)))
-    factors = {key: Factor(codes[key], len(groups[key])) for key in keys}
     return GroupedRows(rows, factors, weights, shift, len(alone), tuple(notes))
 
 

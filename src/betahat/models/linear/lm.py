@@ -32,6 +32,7 @@ from betahat.models.variance import Scores, Vcov, choose, cluster_columns
 from betahat.numerics.block import Array
 from betahat.numerics.covariance import Covariance, Test
 from betahat.numerics.inference import Inference
+from betahat.numerics.parallel import one_blas_thread
 from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
@@ -95,7 +96,8 @@ class LeastSquares(Estimator):
 
     def fit(self, rows: Rows) -> "LinearFit":
         if not rows.design.is_plain:
-            return self._fit_panel(rows.with_instruments())
+            with one_blas_thread():  # its idle threads would spin, and slow ours
+                return self._fit_panel(rows.with_instruments())
         rows, solution = least_squares(rows)
         values = RowValues.of_solution(solution)
         errors = Scores(rows, values, solution).covariance(

@@ -31,10 +31,9 @@ class Equations:
         self.places = {j: slice(*starts[k : k + 2]) for k, j in enumerate(others)}
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
-        """Each factor's effects, from its weighted `sums`, which are overwritten. Errors are
-        judged against the columns' `lengths`."""
-        means = sums[self.first]
-        means /= self.totals[self.first]
+        """Each factor's effects, from its weighted `sums`. Errors are judged against the columns'
+        `lengths`."""
+        means = sums[self.first] / self.totals[self.first]
         if not self.others:
             return [means]
         cells, system = self._reduced
@@ -115,9 +114,8 @@ def _cell_weights(rows: Factor, columns: Factor, weights: Array | None) -> Array
     if columns.size <= _NARROW and rows.size * columns.size <= 2 * count:
         cells = np.multiply(rows.codes, columns.size, dtype=np.intp)
         cells += columns.codes
-        table = np.zeros(rows.size * columns.size)
-        np.add.at(table, cells, 1.0 if weights is None else weights)
-        return table.reshape(shape)
+        table = np.bincount(cells, weights, rows.size * columns.size)
+        return table.astype(float, copy=False).reshape(shape)
     values = np.ones(count, np.int32) if weights is None else weights
     table = sparse.coo_array((values, (rows.codes, columns.codes)), shape).tocsr()
     return table.astype(float, copy=False)

@@ -1,6 +1,7 @@
 """How rows link the levels of factors: singletons, connected sets and nesting."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,32 +13,41 @@ from betahat.numerics.block import Array
 _MOST_ROWS = 2**18  # at a time
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Factor:
     codes: Array
-    size: int
+    counts: Array  # of each level's rows
+
+    @classmethod
+    def of(cls, codes: Array, size: int) -> "Factor":
+        return cls(codes, np.bincount(codes, minlength=size))
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
 
     def totals(self, weights: Array | None) -> Array:
         """The weight of each level."""
-        return np.bincount(self.codes, weights, self.size).astype(float, copy=False)
+        return self.counts * 1.0 if weights is None else np.bincount(self.codes, weights, self.size)
 
 
 def singletons(factors: Sequence[Factor]) -> Array:
     """The rows that are alone in a level, or become so when others are dropped, in order."""
-    counts = [np.bincount(codes, minlength=size) for codes, size in factors]
+    counts = [factor.counts.copy() for factor in factors]
     lonely = [np.flatnonzero(each == 1) for each in counts]
     if not any(map(len, lonely)):
         return np.zeros(0, int)
     # Once a level has one row left, the sum of its rows' places is that row's place. So a round
     # costs only as much as the rows that it drops, and a long chain of rounds is cheap.
-    places = [np.zeros(size, np.int64) for _, size in factors]
-    for sums, (codes, _) in zip(places, factors):
-        np.add.at(sums, codes, np.arange(len(codes)))
+    places = [np.zeros(factor.size, np.int64) for factor in factors]
+    for sums, factor in zip(places, factors):
+        np.add.at(sums, factor.codes, np.arange(len(factor.codes)))
     dropped = []
     while any(map(len, lonely)):
         rows = np.unique(np.concatenate([sums[levels] for sums, levels in zip(places, lonely)]))
         dropped.append(rows)
-        for j, (codes, _) in enumerate(factors):
-            levels = codes[rows]
+        for j, factor in enumerate(factors):
+            levels = factor.codes[rows]
             np.subtract.at(counts[j], levels, 1)
             np.subtract.at(places[j], levels, rows)
             lonely[j] = levels[counts[j][levels] == 1]
