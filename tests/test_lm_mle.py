@@ -66,3 +66,10 @@ def test_streams_and_saves(cars, tmp_path):
     assert loaded.predict(new, interval="prediction").equals(
         fit.predict(new, interval="prediction")
     )
+
+
+def test_vcov_is_in_the_order_of_coef(cars):
+    fit = bh.lm_mle("mpg ~ wt + I(2 * wt)", cars)
+    errors = [1.81800, 0.54135, np.nan, 0.36864]
+    assert np.sqrt(fit.vcov.diagonal()) == approx(errors, abs=1e-5, nan_ok=True)
+    assert fit.vcov[-1] == approx([0, 0, np.nan, 0.36864**2], abs=1e-5, nan_ok=True)

@@ -50,7 +50,9 @@ def reloaded(fit, folder):
 def test_absorbing_is_fitting_the_indicators(table, terms, absorbed, indicators, tmp_path):
     fit = bh.lm(f"y ~ {terms} | {absorbed}", table, weights="w")
     dense = bh.lm(f"y ~ {indicators} + {terms}", table, weights="w")
-    assert_allclose(fit.tidy()[:, 1:], dense.tidy()[1:].filter(pl.col("term").is_in(fit.terms))[:, 1:])
+    assert_allclose(
+        fit.tidy()[:, 1:], dense.tidy()[1:].filter(pl.col("term").is_in(fit.terms))[:, 1:]
+    )
     shared = "r_squared", "adj_r_squared", "sigma", "df_residual", "log_lik", "aic", "bic", "mae"
     assert_frame_equal(fit.glance()[shared], dense.glance()[shared], rel_tol=1e-9)
     assert_allclose(reloaded(fit, tmp_path).predict(table)["fit"], dense.predict(table)["fit"])
@@ -295,7 +297,7 @@ def test_the_command_line_fits_saves_and_predicts(table, tmp_path, monkeypatch, 
     formula = "y ~ a | person + firm | d1 ~ z1"
     assert main(["fit", "jobs.csv", formula, "--cluster", "person", "--save", "m.json"]) == 0
     assert "First-stage F for d1" in capsys.readouterr().out
-    assert main(["predict", "m.json", "jobs.csv", "-o", "out.csv"]) == 0
+    assert main(["predict", "m.json", "jobs.csv", "--output", "out.csv"]) == 0
     assert_allclose(pl.read_csv("out.csv")["fit"], bh.lm(formula, table).augment()["fitted"])
 
 

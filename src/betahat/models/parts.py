@@ -20,6 +20,9 @@ class Likelihood(Protocol):
     @property
     def has_one_maximum(self) -> bool: ...
 
+    @property
+    def vcov(self) -> Array: ...
+
     def profile(self, level: float = ...) -> pl.DataFrame: ...
 
 

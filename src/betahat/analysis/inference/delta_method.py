@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from betahat.analysis.inference.expressions import expressions_of
 from betahat.display import Result
 from betahat.errors import BetahatError
 from betahat.models.fit import Fit, Model, as_model
-from betahat.models.likelihood.mle import CustomFit
 from betahat.models.tables import coefficient_table
 from betahat.numerics.block import Array
 
@@ -41,7 +39,8 @@ def delta_method(fit: Model, *expressions: str | Sequence[str], level: float = 0
     if regression:
         errors, df = _regression_errors(regression, gradients)
     else:
-        errors, df = _likelihood_errors(cast(CustomFit, model).vcov, gradients), math.inf
+        assert model.likelihood
+        errors, df = _likelihood_errors(model.likelihood.vcov, gradients), math.inf
     notes = covariance_notes(regression) if regression else list(model.notes)
     if not smooth.all():
         notes.insert(0, "An expression that is flat, or has no slope, has no standard error.")

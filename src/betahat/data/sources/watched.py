@@ -108,8 +108,10 @@ def _checksums(batch: Batch) -> Array:
 
 
 def _bits(column: Column) -> Array:
-    if isinstance(column, pl.Series) and not column.dtype.is_float():
+    """Numbers go as doubles: whole ones are an array or a Series, as a batch has nulls or not."""
+    if isinstance(column, pl.Series) and not column.dtype.is_numeric():
         # A category's code may differ between passes; its text does not.
         text = isinstance(column.dtype, pl.Categorical)
         return (column.cast(pl.String) if text else column).hash().to_numpy()
-    return np.asarray(column, float).view(np.uint64)
+    values = column.cast(pl.Float64) if isinstance(column, pl.Series) else column
+    return np.asarray(values, float).view(np.uint64)

@@ -37,6 +37,10 @@ class LikelihoodFit(Model):
     def log_lik(self) -> float:
         raise NotImplementedError
 
+    @property
+    def vcov(self) -> Array:
+        raise NotImplementedError
+
     def estimates(self) -> tuple[list[str], Array, Array]:
         """The parameters' names, estimates and standard errors."""
         raise NotImplementedError

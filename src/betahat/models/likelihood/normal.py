@@ -121,6 +121,14 @@ class NormalFit(LikelihoodFit, CoefficientFit):
     def log_lik(self) -> float:
         return -self.nobs * (math.log(2 * math.pi * self.inference.covariance.variance) + 1) / 2
 
+    @property
+    def vcov(self) -> Array:
+        """The covariance matrix of the estimates, in the order of `coef`, so with sigma last."""
+        matrix = np.pad(self.by_term(self.by_term(self.inference.vcov()).T), (0, 1))
+        matrix[-1, -1] = self.estimates()[2][-1] ** 2
+        unknown = np.isnan(matrix.diagonal())
+        return np.where(unknown | unknown[:, None], np.nan, matrix)
+
     def estimates(self) -> tuple[list[str], Array, Array]:
         sigma_error = math.sqrt(self.inference.covariance.variance / (2 * self.nobs))
         return (
