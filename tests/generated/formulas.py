@@ -59,6 +59,10 @@ class Formula:
         return all(part in self.terms for part in inside if part)
 
 
+def additive(*labels, intercept=True):
+    return Formula.of(labels, [(label,) for label in labels], intercept, ())
+
+
 def random_formula(rng):
     parts, terms = [], []
     for _ in range(pick(rng, 1, 1, 2, 2, 3)):

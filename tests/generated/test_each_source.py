@@ -86,9 +86,19 @@ def test_lm(case, source):
             question(case, fit)
 
 
+# Text is read in blocks of 2^23 characters, and a stream's first 10,000 rows are looked at first.
+@pytest.mark.parametrize("source", ["streamed CSV", "LazyFrame", "Dask on Parquet"], indirect=True)
+@generated(0.002, rows=25_000, errors=["HC3", "HAC", "CR1"])
+def test_a_long_source(case, source):
+    require(len(case.design.names) < 30 and case.design.levels and case.covariance)
+    fit = case.fit(source(case))
+    questions.tidy(case, fit)
+    questions.augment(case, fit)
+
+
 @generated(0.002, errors="classical", weighted=0)
 def test_other_estimators(case, source):
-    """A fit's values at its own rows, which are the same wherever the solution is not unique."""
+    """By their losses, which are the same even where the solution is not unique."""
     twin = case.twin
     require(twin.tolerance < 1e-8 and twin.n > 20 and 1 < twin.rank < 30)
     data = source(case)

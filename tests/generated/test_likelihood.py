@@ -37,8 +37,8 @@ def test_lm_mle(case):
         "conf_low": About(estimate[:-1] - half, half),
         "conf_high": About(estimate[:-1] + half, half),
     }
-    if twin.rank < 15:
-        agree(fit.tidy(interval="profile")[:-1], tolerance, **limits)
+    if twin.rank < 15:  # the search for a limit stops within 1e-8 of it
+        agree(fit.tidy(interval="profile")[:-1], tolerance + 1e-8, **limits)
 
 
 def quantile_fit(twin, tau):

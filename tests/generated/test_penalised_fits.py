@@ -40,8 +40,8 @@ class Problem:
         centred = (both - self.first - self.means) * self.root[:, None]
         self.z, self.target = centred[:, :-1][:, self.live] / self.scale, centred[:, -1]
         self.v, self.unit = self.factors[self.live] / self.factors.mean(), length(self.target)
-        self.free = self.z[:, self.v == 0]
-        require(not self.free.size or np.linalg.cond(self.free / length(self.free)) < 1e4)
+        self.free = (self.z / length(self.z))[:, self.v == 0]
+        require(not self.free.size or np.linalg.cond(self.free) < 1e4)
 
     def on(self, rows):
         return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows])

@@ -9,7 +9,7 @@ import pytest
 from . import questions
 from .agreement import Unsuitable, require
 from .cases import COVARIANCES, generated
-from .formulas import Formula
+from .formulas import additive
 
 
 # Shapiro-Wilk changes at 6 and 12 rows, Durbin-Watson at 100, and both above 5,000.
@@ -18,10 +18,6 @@ from .formulas import Formula
 def test_check(case, rows):
     require(case.covariance)
     questions.check(case, case.fit())
-
-
-def additive(*labels):
-    return Formula.of(labels, [(label,) for label in labels], True, ())
 
 
 # A chunk has 2^19 cells, but at least 6,000 rows.
