@@ -87,6 +87,7 @@ def absorb(grouped: GroupedRows) -> Absorption:
     spreads = np.sqrt(np.maximum(lengths**2 - products[0] ** 2 / weight, 0))
     effects = equations.solve(sums, lengths[1:])
     left = products[1:, 1:] - sum(np.dot(own, table.T) for own, table in zip(sums, effects))
+    left = (left + left.T) / 2
     del sums
 
     references = [_reference(factors, j) for j in range(1, len(factors))]
@@ -100,10 +101,11 @@ def absorb(grouped: GroupedRows) -> Absorption:
         spreads=np.append(0, spreads[1:]),
         confined=confined,
     )
-    moments, n, zeros = None, rows.census.used, np.zeros(len(shift))
+    moments = None
     sizes = sum(np.einsum("jl,jl,l->j", a, a, total) for a, total in zip(effects, totals)) ** 0.5
     if not rows.only_chunk and _keeps(left, _MUCH * np.maximum(lengths[1:], sizes)):
-        moments = Moments(n, weight, zeros, zeros, np.pad((left + left.T) / 2, (1, 0)))
+        mean = np.eye(len(shift))[0]  # of the ones; the other columns have none left
+        moments = Moments(rows.census.used, weight, 0 * mean, mean, np.pad(left, (1, 0)))
     rows, root = _demeaned(rows, within, moments)
     # A second round, on what the first left, brings the error down to that of rounding.
     if (abs(root.matrix.diagonal()) < _LITTLE * lengths)[1:].any():

@@ -1,7 +1,8 @@
 """Gaussian elimination of a sparse symmetric system's unknowns, for as long as it is cheap.
 
 Each round takes, all at once, the unknowns that have fewer neighbours than any of their neighbours
-has: a form of multiple minimum degree (Liu 1985). No two are neighbours, so their block is diagonal.
+has: a form of multiple minimum degree (Liu 1985). No two are neighbours, so their block is
+diagonal.
 """
 
 from collections.abc import Callable
