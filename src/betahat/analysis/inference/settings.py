@@ -151,7 +151,7 @@ def usual(rows: Rows, by: Sequence[str], at: Mapping[str, Setting]) -> dict[str,
         return Setting.of_codes(design, label, np.flatnonzero(rows.census.level_counts[label]))
 
     for name, setting in settings.items():
-        if (factor := _sole_factor(design, name)) and (name in by or not setting.is_mean):
+        if (name in by or not setting.is_mean) and (factor := _sole_factor(design, name)):
             settings[name] = every_level(factor)
     coded = {setting.variable for setting in settings.values()}
     for label in (label for label in design.levels if label not in coded):
