@@ -75,6 +75,7 @@ def test_cells_have_a_column_for_each_factor_and_an_empty_one_is_null(cars):
     assert four["p_tukey"].to_list() == [four["p_value"][0], None, None]
     assert means.contrast({(4, 3): 1, "6 3": -1})["estimate"][0] == pytest.approx(21.5 - 19.75)
     assert "empty cell" in str(means) and "Differences within gear" in str(means)
+    assert_frame_equal(bh.means(means.fit, "factor(cyl):factor(gear)").tidy(), table)
     joint = bh.means(bh.lm("mpg ~ interaction(cyl, gear)", cars), ["cyl", "gear"])
     assert_frame_equal(joint.tidy(), table)
 
@@ -108,6 +109,14 @@ def test_a_season_has_means_and_is_averaged_over():
     by_month = [bh.means(fit, by).tidy() for fit, by in zip(fits, ["month(date)", "m"])]
     assert_allclose(*(table["estimate"] for table in by_month))
     assert by_month[0]["term"][0] == "Jan"
+    later = sales[5:].with_columns(y=pl.col("date").dt.year())
+    formulas = "factor(year(date)) + factor(month(date))", "factor(y) + factor(m)"
+    assert_frame_equal(
+        *(bh.means(bh.lm(f"sales ~ big + {f}", later), "big").tidy() for f in formulas)
+    )
+    for term in "month(date)", "factor(month(date))":
+        alone = bh.means(bh.lm(f"sales ~ {term}", sales), term).tidy()["estimate"]
+        assert_allclose(alone, sales["sales"].to_numpy().reshape(7, 12).mean(axis=0))
 
 
 def test_at_takes_a_factors_values_or_its_labels(cars):
@@ -116,6 +125,13 @@ def test_at_takes_a_factors_values_or_its_labels(cars):
     assert_frame_equal(tables[0], bh.means(fit, "am").tidy().reverse())
     assert_frame_equal(*tables)
     assert bh.means(fit, "hp").tidy()["term"].to_list() == ["(0,120]", "(120,400]"]
+
+
+def test_a_factor_goes_by_its_column_or_as_the_formula_writes_it(cars):
+    fit = bh.lm("mpg ~ factor(`the cyl`) + wt:I(`the cyl` > 4)", cars.rename({"cyl": "the cyl"}))
+    assert_frame_equal(*(bh.means(fit, by).tidy() for by in ("the cyl", "factor(`the cyl`)")))
+    text = bh.lm("mpg ~ `a b`", {"a b": list("xy") * 16, "mpg": cars["mpg"]})
+    assert bh.means(text, "`a b`").factors == ("a b",)
 
 
 def test_trend_weights_are_the_textbooks():
@@ -153,6 +169,7 @@ def test_questions_about_means_that_have_no_answer_are_refused(trial):
         "twice": lambda: bh.means(fit, ["dose", "dose"]),
         "age is numeric": lambda: bh.slopes(fit, by="age"),
         "not a level of dose": lambda: bh.means(fit, "diet", at={"dose": ["all"]}),
+        "flat list": lambda: bh.means(fit, "diet", at={"dose": [["low"]]}),
         "by= or at=": lambda: bh.slopes(fit).differences(),
     }.items():
         with pytest.raises(bh.BetahatError, match=message):

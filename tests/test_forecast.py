@@ -41,7 +41,7 @@ FREQUENCIES = [
         "QE",
         "QE-NOV",
     ],
-    *["6ME", "YS", "YE", "YE-FEB", "5YS", "h", "15min", "36h", "bh"],
+    *["6ME", "YS", "YE", "YE-FEB", "5YS", "h", "15min", "36h", "bh", "WOM-1FRI", "WOM-3WED"],
     pd.offsets.CustomBusinessDay(weekmask="Mon Tue Wed Thu Fri Sat"),
     pd.offsets.CustomBusinessDay(weekmask="Mon Wed Fri"),
     pd.DateOffset(months=1, day=15),
@@ -106,6 +106,10 @@ def test_a_time_zones_days_and_hours_go_on_through_a_change_of_the_clocks(freque
     assert following(pd.Series(past), 12) == list(
         pd.date_range(past[-1], periods=13, freq=frequency)[1:]
     )
+
+
+def test_midnights_print_as_dates():
+    assert "2025-01-01  " in str(bh.forecast(bh.lm("sales ~ date", SALES.to_pandas()), 1))
 
 
 def test_irregular_times_need_a_step():

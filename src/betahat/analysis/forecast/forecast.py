@@ -13,7 +13,7 @@ from betahat.analysis.inference.contrasts import labelled, unused_name
 from betahat.data.kinds import DATE, as_kind
 from betahat.data.sources.frames import Names
 from betahat.data.sources.input_table import Data
-from betahat.display import Result
+from betahat.display import Result, Section
 from betahat.errors import BetahatError, MissingColumn, count, listing, require_choice
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import Design
@@ -39,6 +39,12 @@ class Forecast(Result):
     by: tuple[str, ...]  # the columns that tell a period's rows apart, where it has several
     response: str
     level: float
+
+    def sections(self) -> list[Section]:
+        times, table = self.table[self.time], self.table
+        if times.dtype == pl.Datetime and (times.dt.truncate("1d") == times).all():
+            table = table.with_columns(times.dt.date())
+        return Result(self.title, table, self.notes).sections()
 
 
 def forecast(

@@ -97,10 +97,14 @@ def _by_the_clock(times: Array, periods: int) -> Following | None:
         return None
     step, (days, clock) = found[0], np.divmod(times, DAY)
     plain = Following(_after(*found, periods), _in_words(step, _CLOCK))
-    days, hours = np.unique(days), np.unique(clock)
-    if DAY % step or len(days) < 4 or (hours % step != hours[0] % step).any():
+    if DAY % step or (clock % step != clock[0] % step).any():
         return plain
     # Only on the days and at the hours that the data has, such as a shop's.
+    days, hours = np.unique(days), np.arange(clock[0] % step, DAY, step)
+    if len(open_hours := hours[(hours >= clock.min()) & (hours <= clock.max())]) <= 0.8 * len(
+        hours
+    ):
+        hours = open_hours
     if not (later := _by_the_calendar(days, periods // len(hours) + 1)):
         return plain
     every = np.add.outer(np.append(days[-1], later.times) * DAY, hours).ravel()
@@ -147,14 +151,18 @@ def _place_in_month(days: Array) -> tuple[float, Callable[[Array], Array]]:
     def numbered(day: int) -> Callable[[Array], Array]:
         return lambda months: np.minimum(_first_days(months) + day, _first_days(months + 1)) - 1
 
-    def business(day: int, roll: str) -> Callable[[Array], Array]:
+    def rolled(day: int, roll: str, to: Array = _BUSINESS_DAYS) -> Callable[[Array], Array]:
         def rule(months: Array) -> Array:
             dates = numbered(day)(months).astype("datetime64[D]")
-            return np.busday_offset(dates, 0, roll).astype(np.int64)  # type: ignore[call-overload]
+            return np.busday_offset(dates, 0, roll, to).astype(np.int64)  # type: ignore[call-overload]
 
         return rule
 
-    rules = [*map(numbered, (31, *range(1, 31))), business(1, "forward"), business(31, "backward")]
+    rules = [*map(numbered, (31, *range(1, 31))), rolled(1, "forward"), rolled(31, "backward")]
+    if len(set(np.diff(days).tolist())) > 1:  # at equal gaps, four weeks is the plainer reading
+        weekday = np.arange(7) == (days[-1] + 3) % 7
+        rules += [rolled(day, "forward", weekday) for day in (1, 8, 15, 22)]
+        rules.append(rolled(31, "backward", weekday))
     if not np.diff(months := _months(days)).all():
         return np.inf, rules[0]
     best = min(rules, key=lambda rule: abs(rule(months) - days).sum())

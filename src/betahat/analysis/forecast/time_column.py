@@ -14,7 +14,7 @@ from betahat.analysis.forecast.steps import (
     following_numbers,
     following_times,
 )
-from betahat.data.kinds import DATE, NUMBER, as_kind
+from betahat.data.kinds import DATE, NUMBER, TEXT, as_kind
 from betahat.data.sources.frames import Names
 from betahat.errors import Ambiguous, BetahatError, NotAvailable, listing, require_choice
 from betahat.formula.rows import Rows
@@ -61,10 +61,12 @@ def find_time(rows: Rows, time: str | None, given: Collection[str]) -> str:
         if found:
             message = f"Time could be {listing(found)}. Name it, as in time='{found[0]}'."
             raise Ambiguous(message, "time", found)
+    texts = [name for name in design.predictors if design.kinds[name] == TEXT]
+    hint = f" Text that is not read as dates, as in {texts[0]}, is a factor." if texts else ""
     raise NotAvailable(
         f"forecast() continues a date, a year or a count of periods, and '{design.formula}' has "
         "none. Put one in the formula, as in 'sales ~ date + month(date)', or name it with time=. "
-        "For other new rows, use fit.predict()."
+        f"For other new rows, use fit.predict().{hint}"
     )
 
 

@@ -103,8 +103,8 @@ def _require_resampling(fit: Fit) -> None:
             "bootstrap() draws whole clusters, and two crossed sets of them cannot both be kept "
             "whole. Cluster by one column, or use the fit's own errors."
         )
-    if not len(inference.effects):
-        raise NotAvailable("bootstrap() needs a coefficient, and this model estimates none.")
+    if not 0 < len(inference.effects) < fit.nobs:
+        raise NotAvailable("bootstrap() needs a coefficient, and more rows than coefficients.")
 
 
 def _resampler(fit: Fit) -> Resampler:

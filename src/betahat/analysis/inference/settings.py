@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from betahat.analysis.arguments import flattened
-from betahat.data.kinds import DATE, NUMBER, TEXT, as_kind
+from betahat.data.kinds import DATE, NUMBER, TEXT, as_kind, is_string, kind_of
 from betahat.data.sources.frames import Column, Names, as_column
 from betahat.display import number
 from betahat.errors import BetahatError, listing
@@ -18,6 +18,7 @@ from betahat.formula.functions.entry import CALENDAR
 from betahat.formula.levels import UNSEEN, Levels, distinct, in_order
 from betahat.formula.meaning import grouping_columns
 from betahat.formula.rows import Rows
+from betahat.formula.syntax import Node
 from betahat.numerics.block import Array
 
 
@@ -73,13 +74,14 @@ def named(design: Design, by: str | Sequence[str], at: Mapping[str, Setting]) ->
     texts = flattened([by])
     if not texts or not all(isinstance(text, str) for text in texts):
         raise BetahatError("Give by as a column's name, or a list of names.")
-    found = []
-    for text in texts:
+    crossings, found = {term.label: term.variables for term in design.terms}, []
+    for text in (part for whole in texts for part in crossings.get(whole, [whole])):
         name = _finder(design).find(text)
         node = design.nodes[name] if name not in design.predictors else None
         if node and len(node.names()) == 1:
             column = node.names()[0]
-            if name not in design.levels or column in at or _own_factor(design, column):
+            has_levels = not node.args or _is_grouping(design, column)
+            if name not in design.levels or column in at or has_levels:
                 name = column
         found.append(name)
     if len(set(found)) < len(found):
@@ -89,8 +91,9 @@ def named(design: Design, by: str | Sequence[str], at: Mapping[str, Setting]) ->
 
 def _finder(design: Design) -> Names:
     """Of the predictors, and of the variables that are factors or come from one column."""
-    made = {label: design.nodes[label] for label in design.variables if design.nodes[label].args}
-    labels = (k for k, node in made.items() if k in design.levels or len(node.names()) == 1)
+    labels = (
+        k for k in design.variables if k in design.levels or len(design.nodes[k].names()) == 1
+    )
     return Names([*design.predictors, *labels], "predictor")
 
 
@@ -104,7 +107,10 @@ def given(design: Design, at: Mapping[str, Any] | None) -> dict[str, Setting]:
 
 def _given(design: Design, name: str, asked: Any) -> Setting:
     kind, column, factor = design.kinds[name], as_column(asked, name), _own_factor(design, name)
-    if factor and len(column) and {*column} <= {*(names := design.levels[factor].names)}:
+    if kind_of(column) is None:
+        raise BetahatError(f"at needs a value, or a flat list of values, for {name}.")
+    names = design.levels[factor].names if factor else []
+    if factor and is_string(column) and len(column) and {*column} <= {*names}:
         codes = np.array([names.index(each) for each in dict.fromkeys(column)])
         return Setting.of_codes(design, factor, codes)
     values = tuple(dict.fromkeys(pl.Series(as_kind(column, kind, name, 0)).to_list()))
@@ -139,34 +145,41 @@ def _own_factor(design: Design, name: str) -> str | None:
 
 def _is_grouping(design: Design, name: str) -> bool:
     nodes = (design.nodes[label] for label in design.levels)
-    return design.kinds[name] == TEXT or any(name in grouping_columns(node) for node in nodes)
+    groups = (name in grouping_columns(node) and not _is_calendar(node) for node in nodes)
+    return design.kinds[name] == TEXT or any(groups)
+
+
+def _is_calendar(node: Node) -> bool:
+    return any(inner.args and inner.text in (*CALENDAR, "year") for inner in node.walk())
 
 
 def usual(rows: Rows, by: Sequence[str], at: Mapping[str, Setting]) -> dict[str, Setting]:
     """The levels of each factor, and of each number that has two values, and the other numbers'
     means. A season, or a factor in `by`, has its levels even if it is made from such a number."""
-    design, settings = rows.design, _surveyed(rows)
-
-    def every_level(label: str) -> Setting:
-        return Setting.of_codes(design, label, np.flatnonzero(rows.census.level_counts[label]))
-
-    for name, setting in settings.items():
-        if (name in by or not setting.is_mean) and (factor := _sole_factor(design, name)):
-            settings[name] = every_level(factor)
-    coded = {setting.variable for setting in settings.values()}
-    for label in (label for label in design.levels if label not in coded):
+    design, columns = rows.design, _surveyed(rows)
+    keys = {}  # for each factor that is set to its own levels, the name that it goes by
+    for label in design.levels:
         node = design.nodes[label]
-        is_season = any(inner.args and inner.text in CALENDAR for inner in node.walk())
-        is_free = all(settings[name].is_mean and name not in at for name in node.names())
-        if label not in settings and (label in by or (is_season and is_free)):
-            settings[label] = every_level(label)
+        name = node.names()[0]
+        is_free = all(columns[each].is_mean and each not in at for each in node.names())
+        if label in by and label not in columns:
+            keys[label] = label
+        elif (name in by or not columns[name].is_mean) and _sole_factor(design, name):
+            keys[label] = name
+        elif is_free and _is_calendar(node):
+            keys[label] = label
     for name in by:
-        if name not in at and settings[name].is_mean:
+        if name not in (*at, *keys.values()) and columns[name].is_mean:
             raise BetahatError(
                 f"{name} is numeric. Give its values, as in at={{'{name}': [1, 2]}}, or make it "
                 "a factor in the formula."
             )
-    return settings
+    others = (design.nodes[k] for k in (*design.variables, *design.offsets) if k not in keys)
+    used = {*by, *keys.values(), *(name for node in others for name in node.names())}
+    return {name: each for name, each in columns.items() if name in used} | {
+        key: Setting.of_codes(design, label, np.flatnonzero(rows.census.level_counts[label]))
+        for label, key in keys.items()
+    }
 
 
 def _surveyed(rows: Rows) -> dict[str, Setting]:
