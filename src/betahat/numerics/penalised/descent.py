@@ -11,12 +11,10 @@ import numpy as np
 from betahat.numerics.block import Array
 from betahat.numerics.compiled import compiled_in_place
 from betahat.numerics.penalised.training import (
-    ALL,
     Checkpoint,
     MatrixProblem,
     Steps,
     carry_on,
-    unsigned,
 )
 
 SWEEPS = 8  # between extrapolations
@@ -36,8 +34,8 @@ def descent_path(
         chosen = (coef != 0) | (np.abs(expected) > 0.95 * lam * problem.l1)
         while True:
             columns = np.flatnonzero(chosen)
-            new[columns], residuals = _minimum(problem, columns, new[columns], lam, checkpoint)
-            expected = problem.products(residuals * problem.weights, ALL, problem.data.z)[:-1]
+            new[columns], residuals = _minimum(problem, columns, new, lam, checkpoint)
+            expected = problem.gradient_from(residuals)
             missed = ~chosen & (np.abs(expected) > lam * problem.l1 + 1e-12)
             if not missed.any():
                 break
@@ -51,18 +49,20 @@ def descent_path(
 def _minimum(
     problem: MatrixProblem, columns: Array, start: Array, lam: float, checkpoint: Checkpoint
 ) -> tuple[Array, Array]:
-    """The optimum on these columns alone, and its residuals."""
-    z, weights, size = problem.data.z[columns], problem.weights, len(columns)
+    """The optimum on these columns alone, and its residuals. `start` covers all the columns."""
+    z, weights, size = problem.data.z, problem.weights, len(columns)
     if problem.data.dense:
-        starts, rows, values = np.arange(size + 1, dtype=np.uint64) * len(weights), None, z.ravel()
+        edges, rows, values = np.arange(len(z) + 1, dtype=np.uint64) * len(weights), None, z.ravel()
     else:
-        starts, rows, values = unsigned(z)
-    stored = starts, rows, values, weights
+        edges, rows, values = problem.data.by_column
+    stored = edges[columns], edges[columns + 1], rows, values, weights
     scaling = problem.mean[columns], problem.centre[columns], problem.unit[columns]
-    tolerance = 1e-9 if problem.rough else 1e-11
+    # With few columns for the rows, a sweep's moves are about all the error that is left.
+    rough = 1e-7 if 4 * size <= len(weights) else 1e-9
+    tolerance = rough if problem.rough else 1e-11
     l1, l2 = lam * problem.l1[columns], lam * problem.l2[columns]
     trail = np.empty((SWEEPS + 1, size + len(weights)))  # coefficients, then residuals
-    trail[0] = np.append(start, problem.y - problem.fitted(start, columns, z))
+    trail[0] = np.append(start[columns], problem.residuals(start))
     fixed, random = np.arange(size), np.random.default_rng(0)
     for sweep in range(MOST_SWEEPS):
         checkpoint()
@@ -91,6 +91,7 @@ def _extrapolated(trail: Array, weights: Array, l1: Array, l2: Array) -> Array:
 def _sweep(
     order: Array,
     starts: Array,
+    stops: Array,
     rows: Array | None,
     values: Array,
     weights: Array,
@@ -110,7 +111,7 @@ def _sweep(
     for i in range(len(weights)):
         total += weights[i] * residuals[i]
     for j in order:
-        start, stop = starts[j], starts[j + 1]
+        start, stop = starts[j], stops[j]
         product = offset * mean[j] - centre[j] * total
         for k in range(start, stop):
             row = k - start if rows is None else rows[k]

@@ -90,8 +90,10 @@ def _from_matrix(problem: MatrixProblem, lambdas: Array, checkpoint: Checkpoint)
 
 def _sparse(problem: MatrixProblem, lambdas: Array, checkpoint: Checkpoint) -> Steps:
     rows, width = len(problem.y), len(problem.l1)
-    # Descent is slow where the non-zero coefficients can be nearly as many as the rows.
-    room = ROOM if rows <= min(ROOM, 2 * width) else ROOM // 5
+    if rows <= min(ROOM, 2 * width):  # descent is slow as the non-zeros near the rows in number
+        room = ROOM
+    else:  # and on much data, each new column of G is dear
+        room = ROOM // 5 if problem.data.z.nnz < 5e6 else ROOM // 20
     most = rows + BLOCK if problem.penalty.alpha == 1 else width
     solver = ActiveSet(problem, SparseGram(problem), min(room, width, most), checkpoint)
     for lam in lambdas.tolist():

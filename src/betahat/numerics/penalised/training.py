@@ -238,11 +238,11 @@ class Matrix:
 
     @cached_property
     def by_column(self) -> tuple[Array, Array, Array]:
-        return unsigned(self.z)
+        return _unsigned(self.z)
 
     @cached_property
     def by_row(self) -> tuple[Array, Array, Array]:
-        return unsigned(self.z.tocsc())
+        return _unsigned(self.z.tocsc())
 
 
 class MatrixProblem(Problem):
@@ -269,12 +269,13 @@ class MatrixProblem(Problem):
         return block
 
     def gram(self, first: Columns, second: Columns) -> Array:
-        z = self.data.z
-        if self.data.dense or len(self.unit[first]) == 1:
-            return self.products(self.standardised(first) * self.weights, second, z[second])
-        centre, left = self.centre, z[first] * self.weights
-        block = (left @ z[second].T).toarray() - np.outer(left.sum(axis=1), centre[second])
-        block -= np.outer(centre[first], z[second] @ self.weights - centre[second])
+        z, centre = self.data.z, self.centre
+        right = z if second is ALL else z[second]  # even a whole sparse slice is a copy
+        if self.data.dense or len(self.unit[first]) <= 1:
+            return self.products(self.standardised(first) * self.weights, second, right)
+        left = z[first] * self.weights
+        block = (right @ left.T).toarray().T - np.outer(left.sum(axis=1), centre[second])
+        block -= np.outer(centre[first], right @ self.weights - centre[second])
         return block * self.unit[first, None] * self.unit[second]
 
     def products(self, vectors: Array, columns: Columns, block: Any) -> Array:
@@ -288,9 +289,14 @@ class MatrixProblem(Problem):
         return (block.T @ coef.T).T - (coef @ self.centre[columns])[..., None]
 
     def gradient(self, coef: Array) -> Array:
-        z, columns = self.data.z, np.flatnonzero(coef)
-        residuals = self.y - self.fitted(coef[columns], columns, z[columns])
-        return self.products(residuals * self.weights, ALL, z)[:-1]
+        return self.gradient_from(self.residuals(coef))
+
+    def residuals(self, coef: Array) -> Array:
+        """Of every row, held out or not, for a coefficient on every column."""
+        return self.y - self.fitted(np.append(coef, 0), ALL, self.data.z)
+
+    def gradient_from(self, residuals: Array) -> Array:
+        return self.products(residuals * self.weights, ALL, self.data.z)[:-1]
 
     def screening_gradients(self, columns: Array, coef: Array) -> tuple[Array, ...]:
         """c - Gb for all the columns and each row of `coef`, and a bound on each column's error."""
@@ -316,7 +322,7 @@ def _dense(block: Any) -> Array:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
 
-def unsigned(matrix: Any) -> tuple[Array, Array, Array]:
+def _unsigned(matrix: Any) -> tuple[Array, Array, Array]:
     """A compressed sparse matrix's parts, with the unsigned indices that Numba need not check."""
     indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
     return matrix.indptr.astype(np.uint64), indices, matrix.data
