@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy import stats
@@ -15,13 +15,18 @@ from scipy import stats
 import betahat as bh
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.numerics.lowess import smooth
-from betahat.reporting.plots.plot import kinds
+from betahat.reporting.plots.plot import plots_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def points(ax):
-    return next(c for c in ax.collections if isinstance(c, PathCollection)).get_offsets().data
+    scatters = (c for c in ax.collections if isinstance(c, PathCollection))
+    return np.concatenate([scatter.get_offsets().data for scatter in scatters])
+
+
+def ticks(axis):
+    return [text.get_text() for text in axis.get_ticklabels()]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +42,7 @@ def large():
 @pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.lasso])
 def test_every_kind_draws_and_leaves_the_settings_alone(cars, make):
     before, fit = dict(matplotlib.rcParams), make("mpg ~ wt * factor(am)", cars)
-    for kind in kinds([fit]):
+    for kind in plots_of(fit, 0.95).kinds:
         assert all(ax.has_data() for ax in bh.plot(fit, kind).axes), kind
     assert dict(matplotlib.rcParams) == before
 
@@ -57,12 +62,12 @@ def test_the_line_and_its_bands(cars):
 def test_diagnostics_name_the_rows_that_r_names(cars):
     fit = bh.lm("mpg ~ wt", cars)
     fitted, qq, _, leverage = bh.plot(fit, "diagnostics").axes
-    # Chrysler Imperial, Fiat 128 and Toyota Corolla
-    assert (
-        {t.get_text() for t in fitted.texts}
-        == {t.get_text() for t in leverage.texts}
-        == {"16", "17", "19"}
-    )
+    for ax in (fitted, leverage):
+        assert {t.get_text() for t in ax.texts} == {
+            "Chrysler Imperial",
+            "Fiat 128",
+            "Toyota Corolla",
+        }
     assert points(qq)[:, 0] == pytest.approx(stats.norm.ppf((np.arange(32) + 0.5) / 32))
     assert points(leverage) == pytest.approx(fit.augment()["hat", "std_resid"].to_numpy())
 
@@ -97,11 +102,110 @@ def test_several_fits_paths_and_profiles(cars):
 
 
 @pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.ridge])
-def test_coefficients_are_drawn_per_standard_deviation(cars, make):
-    fit = make("mpg ~ disp + wt", cars)
-    (ax,) = bh.plot(fit, "coefficients").axes
-    expected = [fit.coef[name] * cars[name].std(ddof=0) for name in ("disp", "wt")]
-    assert ax.lines[1].get_xdata()[:2] == pytest.approx(expected) and "per sd" in ax.get_xlabel()
+def test_a_coefficient_is_drawn_as_in_its_table_or_for_the_step_in_its_name(cars, make):
+    fit = make("mpg ~ disp + wt + factor(am)", cars)
+    figure = bh.plot(fit, "coefficients")
+    (ax,) = figure.axes
+    expected = [100 * fit.coef["disp"], fit.coef["wt"], fit.coef["factor(am)1"]]
+    assert ax.lines[1].get_xdata()[:3] == pytest.approx(expected)
+    assert ticks(ax.yaxis)[:3] == ["disp, per 100", "wt", "am: 1 (against 0)"]
+    assert "not the number in the table" in " ".join(figure.get_supxlabel().split())
+
+
+def test_a_coefficient_that_is_not_identified_is_not_drawn():
+    random, person = np.random.default_rng(0), np.arange(40) % 4
+    x, y = random.normal(size=(2, 40))
+    data = {"y": y, "x": x, "person": person, "rural": person == 3}
+    (ax,) = bh.plot(bh.lm("y ~ x + rural + factor(person)", data), "coefficients").axes
+    assert ticks(ax.yaxis) == ["x", "person: 1 (against 0)", "person: 2 (against 0)"]
+
+
+def test_months_held_as_text_are_in_calendar_order():
+    months = ["Jan", "Feb", "Mar", "Apr"]
+    data = {"month": months * 3, "y": np.arange(12.0) % 4 + np.arange(12) / 100}
+    fit = bh.lm("y ~ month", data)
+    (ax,) = bh.plot(fit).axes
+    assert ticks(ax.xaxis) == months and ax.lines[0].get_ydata().round().tolist() == [0, 1, 2, 3]
+    (ax,) = bh.plot(bh.means(fit, "month")).axes
+    assert ticks(ax.xaxis) == months and ax.lines[0].get_ydata().round().tolist() == [0, 1, 2, 3]
+    assert ticks(bh.plot(data, "histograms").axes[0].yaxis) == months
+
+
+def test_a_component_plus_residual_plot(cars):
+    fit = bh.lm("mpg ~ wt + log(hp)", cars)
+    (ax,) = bh.plot(fit, "component", terms="hp").axes
+    x = np.log(cars["hp"].to_numpy())
+    y = fit.coef["log(hp)"] * (x - x.mean()) + fit.augment()["resid"].to_numpy()
+    assert points(ax) == pytest.approx(np.column_stack([x, y]))
+    assert ax.get_xlabel() == "hp (log)" and len(bh.plot(fit, "component").axes) == 2
+
+
+def test_the_fit_over_time_and_the_residuals_histogram():
+    sales = bh.dataset("sales")
+    fit = bh.lm("sales ~ date + month(date)", sales.reverse())
+    observed, predicted = bh.plot(fit, "time").axes[0].lines
+    assert observed.get_ydata() == pytest.approx(sales["sales"].to_numpy())
+    assert predicted.get_ydata() == pytest.approx(fit.predict(sales)["fit"].to_numpy())
+    counts, edges, _ = bh.plot(fit, "histogram").axes[0].patches[0].get_data()
+    assert counts.sum() == 84 and edges[-1] == pytest.approx(fit.augment()["resid"].max())
+
+
+def test_a_likelihood_s_line_is_drawn_only_when_it_is_given(cars):
+    x, y = cars["wt"].to_numpy(), cars["mpg"].to_numpy()
+    own = bh.mle(
+        lambda a, b, s: -stats.norm.logpdf(y, a + b * x, s).sum(), {"a": 30, "b": -1, "s": 3}
+    )
+    both = [bh.lm("mpg ~ wt", cars), own]
+    for curve in (lambda x, a, b: a + b * x, lambda x, **p: p["a"] + p["b"] * x):
+        at, line = bh.plot(both, curve=curve).axes[0].lines[1].get_data()
+        assert line == pytest.approx(37.285126 - 5.344472 * at, 1e-5)
+    for options, message in [
+        ({}, "curve=lambda"),
+        ({"kind": "coefficients"}, "no coefficient in common"),
+        ({"curve": lambda x, b0: b0}, "parameters are a, b and s"),
+        ({"curve": lambda x, a: [a, a]}, "one number for each"),
+    ]:
+        with pytest.raises(bh.BetahatError, match=message):
+            bh.plot(both, **options)
+
+
+def test_forecasts_means_and_draws(cars):
+    ahead = bh.forecast(bh.lm("log(sales) ~ date + month(date)", bh.dataset("sales")), 6)
+    (ax,) = bh.plot(ahead).axes
+    assert ax.lines[2].get_ydata() == pytest.approx(ahead.tidy()["fit"].to_numpy())
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == ahead.tidy()["upper"].max()
+    assert ax.lines[2].get_xdata()[0] == np.datetime64("2025-01-01").astype(int)
+    fit = bh.lm("mpg ~ factor(cyl) * factor(am)", cars)
+    (ax,) = bh.plot(bh.means(fit, ["cyl", "am"])).axes
+    cells = cars.group_by("am", "cyl").agg(pl.col("mpg").mean()).sort("am", "cyl")["mpg"]
+    assert np.ravel([line.get_ydata() for line in ax.lines]) == pytest.approx(cells.to_numpy())
+    assert [text.get_text() for text in ax.get_legend().texts] == ["am: 0", "am: 1"]
+    draws = bh.bootstrap(bh.lm("mpg ~ wt", cars), draws=200)
+    assert bh.plot(draws).axes[1].lines[1].get_xdata()[0] == draws.tidy()["conf_low"][1]
+
+
+def test_a_click_finds_its_row(homes):
+    fit = bh.lm("price ~ size + lot.size", homes)
+    picture, rows = bh.plot(fit, "diagnostics"), fit.augment()
+    assert len(rows) < len(homes)
+    row, fitted, resid = rows.sort("resid")["row", "fitted", "resid"].row(-1)
+    x, y = picture.axes[0].transData.transform((fitted, resid)) / picture.bbox.size
+    assert picture.row_at(x + 0.003, 1 - y) == row and picture.row_at(0, 0) is None
+
+
+@pytest.mark.parametrize(
+    "kind", ["diagnostics", "effects", "coefficients", "line", "pairs", "sums"]
+)
+def test_long_names_and_large_numbers_stay_inside_the_figure(kind):
+    random, name = np.random.default_rng(0), "The distance from the nearest railway station " * 2
+    y, x = random.normal(size=(2, 60)) * 1e6
+    data = {f"{name}y": y, f"{name}x": x, "g": [f"{name}{j}" for j in range(5)] * 12}
+    figure = bh.plot(bh.lm(f"`{name}y` ~ .", data), kind)
+    figure.draw_without_rendering()
+    low, high = figure.get_tightbbox().get_points()
+    assert (low >= 0).all() and (high <= figure.get_size_inches()).all()
+    boxes = [ax.get_tightbbox() for ax in figure.axes]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
 
 
 def test_a_wide_path_is_scaled_and_a_saved_one_says_that_it_is_not(tmp_path):
@@ -122,10 +226,11 @@ def test_no_level_is_dropped_in_silence(levels, name):
     assert (len(ax.lines[0].get_xdata()), ax.get_xlabel()) == (min(levels, 40), name)
 
 
-def test_pairs_keep_the_last_column_and_their_ticks_apart():
+def test_pairs_have_each_column_on_both_axes_and_their_ticks_apart():
     x = np.random.default_rng(0).uniform(2012.7, 2013.6, size=(8, 20))
     figure = bh.plot(dict(zip("abcdefgy", x)))
     assert [ax.get_xlabel() for ax in figure.axes[-6:]] == [*"abcdey"]
+    assert [ax.get_ylabel() for ax in figure.axes[::6]] == [*"abcdey"]
     boxes = [tick.get_window_extent() for tick in figure.axes[-6].get_xticklabels()]
     assert len(boxes) > 1 and all(a.x1 < b.x0 for a, b in itertools.pairwise(boxes))
 
@@ -152,13 +257,13 @@ def test_no_backtick_is_drawn(cars):
         assert "in tons" in texts and "`" not in texts
 
 
-def test_large_data_is_density_with_its_extreme_rows(large):
+def test_large_data_is_a_sample_with_its_extreme_rows(large):
     figure = bh.plot(bh.lm("y ~ x", large), "diagnostics")
     ax = figure.axes[0]
-    assert isinstance(ax.collections[0], PolyCollection) and len(points(ax)) < 100
+    assert 9000 < len(points(ax)) < 11_000
     assert ax.texts[0].get_text() == "123456" and points(ax)[:, 0].max() > 29
     assert "random sample" in figure.get_supxlabel()
-    assert points(figure.axes[1])[-1, 0] == pytest.approx(stats.norm.isf(0.5 / 300_000))
+    assert points(figure.axes[1])[:, 0].max() == pytest.approx(stats.norm.isf(0.5 / 300_000))
     assert points(bh.plot(large).axes[2]).max(axis=0) == pytest.approx(large["x", "y"].max().row(0))
 
 
@@ -170,10 +275,17 @@ def test_the_sample_does_not_depend_on_how_the_rows_are_split(large):
     assert whole.columns["g"].tolist() == large["g"][whole["row"]].to_list()
 
 
-def test_the_trend_follows_a_line_exactly():
-    x = np.random.default_rng(0).exponential(size=200)
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_the_trend_is_that_of_local_lines(rows):
+    random = np.random.default_rng(0)
+    x = random.exponential(size=rows)
     at, trend = smooth(x, 3 - 2 * x)
     assert trend == pytest.approx(3 - 2 * at)
+    y = np.sin(x) + random.normal(size=rows)
+    for place, value in zip(*smooth(x, y)):
+        gaps = abs(x - place) / np.quantile(abs(x - place), 2 / 3)
+        weights = np.clip(1 - gaps**3, 0, 1) ** 3
+        assert value == pytest.approx(np.polyfit(x - place, y, 1, w=weights**0.5)[1], abs=0.03)
 
 
 def test_given_axes_are_used(cars):
@@ -211,7 +323,7 @@ def test_what_cannot_be_drawn_is_an_error(cars, tmp_path):
         ((saved, "qq"), "saved model"),
         (([fit, bh.lm("hp ~ wt", cars)],), "same response"),
         (([],), "empty list"),
-        ((bh.check(fit),), "not Checks"),
+        ((bh.check(fit),), "no plot of Checks"),
     ]:
         with pytest.raises(bh.BetahatError, match=message):
             bh.plot(*arguments)

@@ -1,16 +1,23 @@
 import base64
+import datetime as dt
 import re
+import subprocess
+import sys
 import zipfile
-from html import escape
+from html import escape, unescape
 from xml.etree import ElementTree
 
 import docx
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 
 import betahat as bh
+from betahat.reporting.contents import Contents
+from betahat.reporting.html.page import fragment
+from betahat.reporting.readable import readable
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = ["<script>", "=1+1", "a_b & 50%", "$x$", "가격"]
@@ -31,27 +38,56 @@ def written(thing, path, **options):
     return path.read_text("utf-8")
 
 
-def cells(sheet, where):
-    return [cell.value for row in sheet[where] for cell in row]
+def read(thing, path, **options):
+    """What a reader sees, with nothing unfolded."""
+    found = written(thing, path, **options)
+    if path.suffix == ".xlsx":
+        return "\n".join(str(v) for sheet in found for row in sheet.values for v in row if v)
+    if path.suffix == ".html":
+        return unescape(re.sub(r"(?s)<(head|details)>.*?</\1>|<.*?>", "\n", found))
+    return re.sub(r"\\(.)", r"\1", found) if path.suffix == ".md" else found
 
 
 def test_the_page_has_its_parts_in_order(homes, tmp_path):
     fit = bh.lm("price ~ lot.size", homes, vcov="HC3")
-    page = written(fit, tmp_path / "a.HTML", level=0.9)
+    page = written(fit, tmp_path / "a.HTML", level=0.9, title="Plots & prices")
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        *(
-            "Conclusion",
-            "Equation",
-            "Coefficients",
-            "What they mean",
-            "Checks",
-            "Full summary",
-            "Data",
-        )
+        *("Conclusion", "Effects", "How well it fits", "Checks", "Making a prediction"),
+        "Data and details",
     ]
-    assert page.count("<img") == 5 and "://" not in page
-    assert page.index(escape(fit.notes[0])) < page.index("<h2>Equation")
+    assert page.count("<img") >= 7 and "://" not in page and "<h1>Plots &amp; prices" in page
+    assert page.index(escape(fit.notes[0])) < page.index("<h2>Effects")
     assert "(HC3)" in page and "Lower 90%" in page and ">agent<" not in page
+
+
+@pytest.mark.parametrize("suffix", [".html", ".docx", ".md"])
+def test_a_reader_sees_words_and_no_code(tmp_path, suffix):
+    fit = bh.lm("`Price ($)` ~ . - Listing", bh.dataset("houses"))
+    seen = read([fit, bh.anova(fit), bh.check(fit)], path := tmp_path / f"a{suffix}")
+    for words in ("District: North Hills (against Harbour)", "68,064", "< 0.001", "Problem"):
+        assert words in seen
+    assert not re.findall(r"`|DistrictNorth|\de-\d|\w\(|[a-z]_[a-z]|\d{5}", seen)
+    assert seen.count("Is the fit free of extreme rows?") == 1
+    if suffix == ".docx":
+        assert len(docx.Document(path).inline_shapes) == 7
+    if suffix == ".html":
+        assert "lm(..., where=" in path.read_text("utf-8")
+
+
+@pytest.mark.parametrize("suffix", [".html", ".xlsx", ".docx", ".md", ".tex"])
+def test_whatever_was_asked_for_is_in_the_report(tmp_path, suffix):
+    fit = bh.lm("sales ~ date + month(date)", bh.dataset("sales"))
+    ahead, new = bh.forecast(fit, 3), {"date": [dt.date(2030, 6, 1)]}
+    own = pd.DataFrame({"cost": [1234.5]}, index=pd.Index(["north"], name="store"))
+    things = [ahead, fit, bh.anova(fit), bh.hypothesis(fit, "date = 0"), fit.predict(new)]
+    things += [bh.working(bh.lm("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 4]})), {"Costs": own}]
+    figures = [] if suffix == ".tex" else [bh.plot(fit, "qq")]
+    seen = read(things + figures, tmp_path / f"a{suffix}")
+    titles = ["Forecast of sales", "Analysis of variance", "F test of date", "Predictions"]
+    titles += ["The working", "Costs", "north", *["Figure"] * len(figures)]
+    places = [seen.rindex(title) for title in titles]
+    assert places == sorted(places) and "2025-03-01" in seen
+    assert f"{fit.predict(new)['fit'][0]:.1f}"[:-1] in seen
 
 
 @pytest.mark.parametrize("suffix", [".html", ".xlsx", ".md"])
@@ -64,7 +100,10 @@ def test_every_kind_of_result_has_a_report(cars, tmp_path, suffix):
         (bh.lad("mpg ~ 1", cars), "Hendricks"),
         (bh.mle(lambda m: (m - 3) ** 2, {"m": 0}), "observed information"),
         ([lm, bh.lm("log(mpg) ~ wt", cars)], "log(mpg)"),
+        (bh.lm("mpg ~ wt | cyl | hp ~ disp", cars), "effects of cyl"),
         (bh.describe(cars["mpg", "wt"]), "Correlations"),
+        (bh.check(lm), "Linearity"),
+        (bh.explain(lm), "Predicted mpg"),
     ]:
         found = written(thing, tmp_path / f"a{suffix}")
         assert expected in (str([list(s.values) for s in found]) if suffix == ".xlsx" else found)
@@ -72,91 +111,70 @@ def test_every_kind_of_result_has_a_report(cars, tmp_path, suffix):
 
 def test_a_comparison_names_the_best_and_a_stream_is_described(cars, tmp_path):
     page = written([bh.lm("mpg ~ wt", cars), bh.lm("mpg ~ wt + hp", cars)], tmp_path / "a.html")
-    assert "Model (2), mpg ~ wt + hp, by least squares, best predicts" in page
+    assert "Model (2) best predicts" in page and "(2) mpg ~ wt + hp, by least squares" in page
     assert ">33.90<" in written(bh.lm("mpg ~ 1", cars.lazy()), tmp_path / "a.html")
 
 
-def test_excels_labels_and_numbers_are_in_excels_cells(cars, tmp_path):
-    book = written(bh.lm("mpg ~ wt", cars), tmp_path / "a.xlsx", level=0.9)
-    sheet = book.worksheets[0]
-    assert cells(sheet, "A1:A18") == [
-        *("SUMMARY OUTPUT", None, "Regression Statistics", "Multiple R", "R Square"),
-        *("Adjusted R Square", "Standard Error", "Observations", None, "ANOVA", None),
-        *("Regression", "Residual", "Total", None, None, "Intercept", "wt"),
+@pytest.mark.parametrize("suffix", [".html", ".xlsx", ".docx"])
+def test_dates_are_described_as_dates(tmp_path, suffix):
+    days = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 1, 9), eager=True)
+    seen = read(bh.describe({"day": days, "y": np.arange(9.0) ** 2}), tmp_path / f"a{suffix}")
+    assert "2024-01-05" in seen and "19727" not in seen.replace(",", "")
+
+
+def test_months_are_in_calendar_order_and_many_levels_are_folded(tmp_path):
+    data = {"month": ["January", "February", "March", "April"] * 30, "g": np.arange(120) // 4}
+    fit = bh.lm("y ~ month + factor(g)", data | {"y": np.random.default_rng(0).normal(size=120)})
+    seen = read(fit, tmp_path / "a.md")
+    assert re.findall(r"\| month: (\w+)", seen) == ["January", "February", "March"]
+    assert "the 29 coefficients of g" in seen and "| g: 7" not in seen
+
+
+def test_numbers_are_spelt_for_a_reader():
+    frame = {
+        "year": [2019, 2020],
+        "n": [3, 12_000],
+        "price": [1234.5, None],
+        "p_value": [3e-36, 0.04999],
+    }
+    frame |= {"estimate": [288_202.489, -0.031773], "std_error": [5312.3, 0.00903]}
+    (table,) = readable(pl.DataFrame(frame))
+    assert table.rows == [
+        ("2019", "3", "1,234.5", "< 0.001", "288,202", "5,312"),
+        ("2020", "12,000", "", "0.04999", "-0.0318", "0.0090"),
     ]
-    assert cells(sheet, "B11:F11") == ["df", "SS", "MS", "F", "Significance F"]
-    assert cells(sheet, "B16:I16") == [
-        *("Coefficients", "Standard Error", "t Stat", "P-value"),
-        *("Lower 95%", "Upper 95%", "Lower 90.0%", "Upper 90.0%"),
-    ]
-    assert (sheet["A22"].value, sheet["F22"].value) == ("RESIDUAL OUTPUT", "PROBABILITY OUTPUT")
-    assert cells(sheet, "A24:G24") == [
-        *(
-            "Observation",
-            "Predicted mpg",
-            "Residuals",
-            "Standard Residuals",
-            None,
-            "Percentile",
-            "mpg",
-        )
-    ]
-    for where, expected in {
-        "B4:B8": [0.7528328**0.5, 0.7528328, 0.7445939, 3.04588, 32],
-        "B12:F12": [1, 847.725, 847.725, 91.3753, 1.29396e-10],
-        "B13:D13": [30, 278.322, 9.2774],
-        "B14:C14": [31, 1126.047],
-        "B18:I18": [
-            -5.34447,
-            0.559101,
-            -9.55904,
-            1.29396e-10,
-            -6.48631,
-            -4.20263,
-            -6.29341,
-            -4.39553,
-        ],
-        "A25:D25": [1, 23.28261, -2.28261, -2.28261 / (278.322 / 31) ** 0.5],
-        "F25:G25": [50 / 32, 10.4],
-    }.items():
-        assert cells(sheet, where) == pytest.approx(expected, rel=1e-5)
-    assert sheet["G56"].value == 33.9 and len(sheet._charts) == 4
-    assert book.sheetnames[1:3] == ["Explanation", "Predict"]
-    assert book["Predict"]["B4"].data_type == "f"
+    assert (
+        readable(pl.DataFrame({"x": range(1001)}))[1] == "These are the first 1,000 of 1,001 rows."
+    )
 
 
-def test_excel_has_no_limit_on_predictors_and_leaves_out_many_rows(tmp_path):
-    x = np.random.default_rng(0).normal(size=(10_001, 21))
-    wide = bh.lm(x=x[:50, 1:], y=x[:50, 0], intercept=False)
-    sheet = written(wide, tmp_path / "a.xlsx").worksheets[0]
-    assert cells(sheet, "A17:C17") == ["Intercept", 0, None]
-    assert (sheet["A37"].value, sheet["A41"].value) == ("x20", "RESIDUAL OUTPUT")
-    tall = bh.lm("y ~ 1", {"y": x[:, 0]})
-    for all_rows, (row, expected) in enumerate([(21, "all_rows=True"), (10_024, "10001")]):
-        bh.report(tall, tmp_path / "a.xlsx", all_rows=bool(all_rows))
-        first = pl.read_excel(  # much faster than openpyxl
-            tmp_path / "a.xlsx", has_header=False, columns=[0], drop_empty_rows=False
-        )
-        assert len(first) == row and expected in first[-1, 0]
+def test_a_part_is_a_fragment_whose_pictures_are_drawn_on_request(cars):
+    parts = {part.key: part for part in Contents(bh.lm("mpg ~ wt", cars)).document().parts}
+    charts = parts["fit"].charts
+    page = fragment(parts["fit"], lambda chart, j: f"/{charts.index(chart)}/{j}")
+    assert re.findall('src="(.*?)"', page) == ["/0/0", "/0/1"] and page.startswith("<section")
+    assert charts[0].picture(0).axes[0].get_title("left") == "Observed against predicted"
 
 
-def test_excel_links_rows_to_observations_and_fits_huge_sums_in_their_cells(cars, tmp_path):
-    y = cars["mpg"].scatter(5, 90.0) * 1e8
-    book = written(bh.lm("mpg ~ wt", cars.with_columns(y)), tmp_path / "a.xlsx")
-    assert "Valiant, " in str(list(book["Explanation"].values))
-    sheet = book.worksheets[0]
-    assert (sheet["A30"].value, sheet["G56"].value) == (6, 9e9) and sheet["D30"].value > 4
-    assert (sheet["C14"].number_format, sheet["B14"].number_format) == ("0.0000E+00", "General")
+def test_text_needs_no_matplotlib_and_printing_no_templates():
+    code = (
+        "import io, sys, betahat as bh; fit = bh.lm('mpg ~ wt', bh.dataset('mtcars'));"
+        "str(fit), str(bh.table(fit)); assert 'jinja2' not in sys.modules;"
+        "bh.report(fit, io.BytesIO(), format='md'); assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_publication_table(homes, tmp_path):
-    fits = [bh.lm("price ~ size", homes), bh.lm("price ~ lot.size + district", homes, vcov="HC1")]
-    for suffix in (".docx", ".tex", ".md"):
-        found = written(fits, tmp_path / f"a{suffix}")
-        for expected in ("160", "151", "classical", "(HC1)", "district = east", "rows dropped"):
-            assert expected in found
-    _, estimate, error, *_ = fits[0].tidy().row(1)
-    assert rf"| size | {estimate:.2f}\*\*\* |  |" + f"\n|  | ({error:.3f}) |  |" in found
+@pytest.mark.parametrize("suffix", [".html", ".xlsx", ".docx"])
+def test_a_character_that_xml_forbids(tmp_path, suffix):
+    data = {"y\x01": np.arange(9.0) ** 2, "g": ["a", "b\ufffe", "c"] * 3}
+    seen = read(bh.lm("`y\x01` ~ g", data), tmp_path / f"a{suffix}", title="\x02")
+    assert "g: b\N{REPLACEMENT CHARACTER}" in seen
+
+
+def test_names_stay_text_in_a_notebook(odd):
+    for page in (odd._repr_html_(), bh.table(odd)._repr_html_()):
+        assert "<script" not in page and "&lt;script&gt;" in page
 
 
 def test_names_stay_text_in_the_page(odd, tmp_path):
@@ -194,8 +212,12 @@ def test_bad_requests_are_refused_and_write_nothing(cars, tmp_path):
         (fit, tmp_path / "a.pdf", r"\.html, \.xlsx"),
         (fit, None, r"\.html, \.xlsx"),
         (fit, tmp_path / "no" / "a.md", "Cannot write"),
+        (bh.table(fit), source, "is an input"),
+        (bh.read(source), source, "is an input"),
+        (bh.plot(fit), tmp_path / "a.tex", "cannot hold a figure"),
+        ([], tmp_path / "a.md", "takes a fit"),
         (pl.DataFrame(), tmp_path / "a.md", "takes a fit"),
-        (bh.lasso("mpg ~ wt", cars, folds=None), tmp_path / "a.md", "no lambda is chosen"),
+        (bh.lasso("mpg ~ wt", cars, folds=None), tmp_path / "a.tex", "no lambda is chosen"),
     ]:
         with pytest.raises(bh.BetahatError, match=message):
             bh.report(thing, path)

@@ -50,6 +50,8 @@ from .models.penalised.elastic_net import ridge as ridge
 from .models.penalised.fit import PenalisedFit as PenalisedFit
 from .models.quantile import QuantileFit as QuantileFit
 from .models.quantile import lad as lad
+from .reporting.paper.table import ModelTable as ModelTable
+from .reporting.paper.table import table as table
 from .reporting.plots.plot import plot as plot
 from .reporting.report import report as report
 from .storage.files import load as load

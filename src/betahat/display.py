@@ -7,10 +7,12 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
-from typing import TYPE_CHECKING
+from functools import cache
+from itertools import groupby
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
+    import jinja2
     import polars as pl
 
 WIDTH = 100
@@ -30,7 +32,19 @@ _PLAINER |= {"ŷ": "yhat", "ȳ": "ybar", "\N{COMBINING MACRON}": "bar", "’": "
 
 
 class Heading(str):
-    """A title. A plain `str` is a paragraph."""
+    """A title. A plain `str` is a paragraph. `kind` tells a template which it has."""
+
+    kind = "heading"
+
+
+class Note(str):
+    """A paragraph of small print."""
+
+    kind = "note"
+
+
+class Hint(str):
+    """A paragraph for the programmer, such as which method gives more. Reports leave it out."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,23 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     left: Sequence[int] = (0,)
+    above: Sequence[str] = ()  # a header over the header; equal neighbours are one cell
+    rules: Sequence[int] = ()  # the rows that have a line over them
+    is_centred: bool = False  # as in a journal; otherwise numbers are set right
+    frame: "pl.DataFrame | None" = None  # what the cells spell, for a report to spell its own way
+    kind: ClassVar[str] = "table"
+
+    @property
+    def sides(self) -> list[str]:
+        other = "center" if self.is_centred else "right"
+        return ["left" if j in self.left else other for j in range(len(self.header))]
+
+    @property
+    def spans(self) -> list[tuple[str, range]]:
+        """Each cell of `above`, and its columns."""
+        runs = groupby(range(len(self.above)), self.above.__getitem__)
+        places = ((text, list(columns)) for text, columns in runs)
+        return [(text, range(columns[0], columns[-1] + 1)) for text, columns in places]
 
 
 Section = Heading | str | Table
@@ -105,7 +136,7 @@ def stars(p: float | None) -> str:
 
 
 def note_sections(notes: Sequence[str]) -> list[Section]:
-    return [f"Note: {note}" for note in notes]
+    return [Note(f"Note: {note}") for note in notes]
 
 
 def frame_table(frame: "pl.DataFrame") -> Table:
@@ -125,7 +156,8 @@ def frame_table(frame: "pl.DataFrame") -> Table:
     rows = list(zip(*columns))
     if long:
         rows.insert(10, ("...",) * frame.width)
-    return Table(frame.columns, rows, [j for j, t in enumerate(frame.dtypes) if not t.is_numeric()])
+    left = [j for j, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
+    return Table(frame.columns, rows, left, frame=frame)
 
 
 def as_text(sections: Sequence[Section]) -> str:
@@ -163,7 +195,8 @@ def _unaccented(sign: str) -> str:
     return unicodedata.normalize("NFKD", sign).encode("ascii", "ignore").decode() or "?"
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
+    """In the columns of a terminal."""
     if text.isascii():
         return len(text)
     return sum(
@@ -172,35 +205,42 @@ def _width(text: str) -> int:
     )
 
 
+def _padded(text: str, width: int, side: str) -> str:
+    sign = {"left": "<", "center": "^", "right": ">"}[side]
+    return format(text, f"{sign}{width + len(text) - text_width(text) or ''}")
+
+
 def _table_text(table: Table) -> str:
-    rows = [table.header, *table.rows] if any(table.header) else table.rows
-    columns = []
-    for j, cells in enumerate(zip(*rows)):
-        widths = [_width(cell) for cell in cells]
-        widest = max(widths)
-        pad = str.ljust if j in table.left else str.rjust
-        columns.append([pad(c, widest + len(c) - w) for c, w in zip(cells, widths)])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns))
+    head = [table.header] if any(table.header) else []
+    widths = [max(map(text_width, cells)) for cells in zip(*head, *table.rows)]
+
+    def across(columns: range) -> int:
+        return sum(widths[j] + 2 for j in columns) - 2
+
+    for text, columns in table.spans:
+        widths[columns[-1]] += max(text_width(text) - across(columns), 0)
+    sides = table.sides
+    lines = ["  ".join(map(_padded, row, widths, sides)) for row in (*head, *table.rows)]
+    for row in reversed(table.rules):
+        lines.insert(len(head) + row, "-" * across(range(len(widths))))
+    if table.above:
+        lines.insert(0, "  ".join(_padded(text, across(at), "center") for text, at in table.spans))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+@cache
+def templates() -> "jinja2.Environment":
+    """The package's HTML templates, by their paths in it. They escape whatever they are given."""
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("betahat", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 def as_html(sections: Sequence[Section]) -> str:
-    parts = []
-    for section in sections:
-        if isinstance(section, Table):
-            head = _row_html(section, section.header, "th") if any(section.header) else ""
-            body = "".join(_row_html(section, row, "td") for row in section.rows)
-            parts.append(
-                f'<div style="overflow-x:auto"><table><thead>{head}</thead>'
-                f"<tbody>{body}</tbody></table></div>"
-            )
-        else:
-            tag = "h4" if isinstance(section, Heading) else "p"
-            parts.append(f"<{tag}>{'<br>'.join(map(escape, section.splitlines()))}</{tag}>")
-    # The classes stop a notebook from typesetting a column named $x$.
-    return f'<div class="betahat tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _row_html(table: Table, cells: Sequence[str], tag: str) -> str:
-    sides = ["left" if j in table.left else "right" for j in range(len(cells))]
-    row = (f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for s, c in zip(sides, cells))
-    return f"<tr>{''.join(row)}</tr>"
+    return printable(templates().get_template("display.html").render(sections=sections))

@@ -4,6 +4,8 @@ import numpy as np
 
 from betahat.numerics.block import Array
 
+_GROUPS = 250
+
 
 def smooth(x: Array, y: Array) -> tuple[Array, Array]:
     """A trend through the points: Cleveland's (1979) local lines, without the robust rounds."""
@@ -12,6 +14,9 @@ def smooth(x: Array, y: Array) -> tuple[Array, Array]:
     if len(x) < 10:
         return x[:0], y[:0]
     at = np.quantile(x, np.linspace(0.005, 0.995, 30))
+    if len(x) > 4 * _GROUPS:  # each line is of most of the points, so their neighbours' means serve
+        order, starts = x.argsort(), np.arange(_GROUPS) * len(x) // _GROUPS
+        x, y = (np.add.reduceat(v[order], starts) / np.diff(starts, append=len(v)) for v in (x, y))
     gaps = x - at[:, None]
     reach = np.quantile(abs(gaps), 2 / 3, axis=1, keepdims=True)
     weights = np.clip(1 - (abs(gaps) / np.where(reach > 0, reach * 1.001, 1)) ** 3, 0, 1) ** 3

@@ -1,130 +1,143 @@
-"""What the formats share: the request, and the table of models side by side."""
+"""From the things to report to one document: the fits' own parts, and a part for each other."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
+import polars as pl
+
+from betahat.analysis.arguments import flattened
 from betahat.analysis.describe import Description
-from betahat.analysis.wording.names import coefficient_names, level_names, unquoted, variable_name
-from betahat.display import Section, Table, note_sections, number, stars
-from betahat.errors import BetahatError, listing
-from betahat.models.fit import Fit, Model
-
-HEADERS = {
-    "term": "Term",
-    "estimate": "Estimate",
-    "std_error": "Std. error",
-    "statistic": "Statistic",
-    "p_value": "p-value",
-    "conf_low": "Lower",
-    "conf_high": "Upper",
-    "model": "Model",
-    "method": "Method",
-    "nobs": "N",
-    "r_squared": "R²",
-    "adj_r_squared": "Adjusted R²",
-    "sigma": "Residual std. error",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "loo_rmse": "Leave-one-out RMSE",
-    "lambda": "Lambda",
-    "aic": "AIC",
-    "bic": "BIC",
-}
-_LEGEND = "Standard errors are in parentheses. *** p < 0.001, ** p < 0.01, * p < 0.05."
-_FOOTER = ("r_squared", "adj_r_squared", "sigma", "rmse", "lambda", "aic")
+from betahat.analysis.diagnostics.check import Checks
+from betahat.analysis.explanation.explain import Explanation
+from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
+from betahat.data.sources.alignment import index_of, is_renumbered
+from betahat.data.sources.frames import columns_of
+from betahat.display import Heading, Note, Printable
+from betahat.errors import BetahatError
+from betahat.models.fit import Model
+from betahat.reporting.comparison_parts import ComparisonParts
+from betahat.reporting.document import Block, Document, Given, Part
+from betahat.reporting.fit_parts import FitParts
+from betahat.reporting.readable import MOST_ROWS, readable
+from betahat.reporting.result_parts import result_blocks
 
 
-class Request(NamedTuple):
-    """Either `fits` or `description` is what to report."""
+@dataclass(frozen=True)
+class Contents:
+    """`thing` and the options are as for `report`."""
 
-    fits: list[Model]
-    description: Description | None
-    level: float
-    all_rows: bool
+    thing: Any
+    level: float = 0.95
+    all_rows: bool = False
+    title: str | None = None
+
+    @cached_property
+    def items(self) -> list[tuple[str | None, Any]]:
+        """Each thing, after any title that it was given."""
+        items: list[tuple[str | None, Any]] = []
+        for one in flattened([self.thing]):
+            items += one.items() if isinstance(one, dict) else [(None, one)]
+        for _, one in items or [(None, self.thing)]:
+            if not (isinstance(one, Printable) or _is_figure(one) or _is_table(one)):
+                raise BetahatError(
+                    "report() takes a fit, a result, a table, a figure or a list of those, not "
+                    f"{type(one).__name__ if items else 'nothing'}."
+                )
+        return items
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return [one for _, one in self.items if isinstance(one, Model)]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that these things were read from."""
+        paths: list[str] = []
+        for _, one in self.items:
+            fields = getattr(one, "__dict__", {})
+            paths += one.inputs if isinstance(one, Description) else ()
+            paths += origin.paths if (origin := fields.get("betahat_origin")) else ()
+            for model in (one, fields.get("fit"), *fields.get("fits", ())):
+                if isinstance(model, Model) and model.regression and model.regression.rows:
+                    paths += model.regression.rows.inputs
+        return paths
+
+    @property
+    def most_rows(self) -> int | None:
+        return None if self.all_rows else MOST_ROWS
+
+    def document(self) -> Document:
+        """In the order given, but for the conclusion, which is first, and the details, last."""
+        added = self.added(self.most_rows)
+        if not self.models:
+            if len(added) > 1:
+                return Document(self.title or "Results", "", [*added.values()])
+            (only,) = added.values()
+            return Document(self.title or only.title, "", [Part(only.key, "", only.build)])
+        own: FitParts | ComparisonParts = ComparisonParts(self.models, self.level)
+        if len(self.models) == 1:
+            own = FitParts(self.models[0], self.level, self.most_rows)
+        first, *middle, last = own.parts()
+        place = next(j for j, (_, one) in enumerate(self.items) if one is self.models[0])
+        before = [part for j, part in added.items() if j < place]
+        after = [part for j, part in added.items() if j > place]
+        parts = [first, *before, *middle, *after, last]
+        return Document(self.title or own.title, own.subtitle, parts)
+
+    def added(self, most: int | None) -> dict[int, Part]:
+        """By its place in the list, a part for each thing that is no fit."""
+        parts = {}
+        for j, (title, one) in enumerate(self.items):
+            if not isinstance(one, Model) and not self._is_told(one):
+                title = _title(one) if title is None else str(title)
+                parts[j] = Part(f"part-{j + 1}", title, partial(self._blocks, one, most))
+        return parts
+
+    def _is_told(self, one: Any) -> bool:
+        """One fit's report has its checks and its explanation already."""
+        fit = self.models[0].regression if len(self.models) == 1 else None
+        is_of_kind = fit is not None and isinstance(one, Checks | Explanation)
+        return bool(fit and is_of_kind and one.notes is fit.notes)
+
+    def _blocks(self, one: Any, most: int | None) -> Iterator[Block]:
+        if _is_figure(one):
+            yield Given(one)
+        elif not isinstance(one, Printable):
+            yield from readable(_as_frame(one), most=most)
+        else:
+            names, told = dict[str, str](), set[str]()
+            for model in self.models:
+                names |= coefficient_names(model, False) | term_names(model)
+                told |= {unquoted(f"Note: {note}") for note in model.notes}
+            for block in result_blocks(one, names, most):
+                if not (isinstance(block, Note) and block in told):
+                    yield block
 
 
-def fits_in(thing: Any, wanted: str) -> list[Model]:
-    fits = list(thing) if isinstance(thing, list | tuple) else [thing]
-    for fit in fits or [thing]:
-        if not isinstance(fit, Model):
-            raise BetahatError(f"{wanted}, not {type(fit).__name__ if fits else 'an empty list'}.")
-    return fits
+def _is_figure(one: Any) -> bool:
+    return hasattr(one, "savefig")
 
 
-def name_of(model: Model) -> str:
-    if (fit := model.regression) is None:
-        return "A likelihood, by maximum likelihood"
-    weights = f", weighted by {fit.design.weights}" if fit.design.weights else ""
-    return unquoted(f"{fit.formula}, by {fit.method.lower()}{weights}")
+def _is_table(one: Any) -> bool:
+    return hasattr(one, "shape") and len(getattr(one, "columns", ())) > 0
 
 
-def _errors_of(fit: Fit | None) -> str:
-    if fit is None:
-        return "Standard errors: from the observed information."
-    if fit.inference is None:
-        return "A penalised fit has no standard errors; coefficients of zero are left out."
-    return f"Standard errors: {fit.inference.covariance.label}."
+def _as_frame(table: Any) -> pl.DataFrame:
+    """A pandas index that names the rows becomes a column."""
+    if isinstance(table, pl.DataFrame):
+        return table
+    if (index := index_of(table)) is not None and not is_renumbered(index):
+        table = table.reset_index(allow_duplicates=True)
+    names, fetch = columns_of(table)
+    return pl.DataFrame([pl.Series(name, fetch(name), nan_to_null=True) for name in names])
 
 
-def remarks(model: Model) -> list[str]:
-    """What a reader of its coefficients must know."""
-    said = [_errors_of(fit := model.regression)]
-    if fit:
-        design = fit.design
-        based = {v for term in design.terms for v in term.variables if v not in term.full}
-        levels = [
-            f"{variable_name(design, design.nodes[label])} = {level_names(levels)[0]}"
-            for label, levels in design.levels.items()
-            if label in based
-        ]
-        if levels:
-            said.append(f"Reference levels: {listing(levels, len(levels))}.")
-        if not design.intercept:
-            said.append("There is no intercept, so any R² is uncentred.")
-    return [*said, *model.notes]
-
-
-def without_notes(result: Any) -> list[Section]:
-    """For a report that has shown them already."""
-    notes = note_sections(result.notes)
-    return [section for section in result.sections() if section not in notes]
-
-
-def side_by_side(fits: Sequence[Model], level: float) -> list[Section]:
-    """A blank row parts the coefficients from the statistics of each fit."""
-    cells: dict[tuple[str, str], list[tuple[str, str]]] = {}
-    for j, fit in enumerate(fits):
-        shown_as = coefficient_names(fit, False)
-        for row in fit.estimates_table(level).iter_rows(named=True):
-            estimate, error = row["estimate"], row.get("std_error")
-            key = row["term"], shown_as[row["term"]]
-            cells.setdefault(key, [("", "")] * len(fits))[j] = (
-                "aliased"
-                if estimate is None
-                else number(estimate) + stars(row.get("p_value")).strip("."),
-                "" if error is None else f"({number(error)})",
-            )
-    rows = []
-    for (_, name), pairs in cells.items():
-        estimates, errors = zip(*pairs)
-        rows += [[name, *estimates], *[["", *errors]] * any(errors)]
-    glances = [fit.glance().row(0, named=True) for fit in fits]
-    rows += [
-        [""] * (len(fits) + 1),
-        ["N", *(f"{g['nobs']:,}" if g["nobs"] else "" for g in glances)],
-    ]
-    for name in _FOOTER:
-        if any(shown := ["" if g.get(name) is None else number(g[name]) for g in glances]):
-            rows.append([HEADERS[name], *shown])
-    names = [f"({j})" for j in range(1, len(fits) + 1)]
-    each = [remarks(fit) for fit in fits]
-    common = [text for text in each[0] if all(text in other for other in each)]
-    return [
-        Table(["", *names], rows),
-        *(
-            " ".join([name, f"{name_of(fit)}.", *(text for text in said if text not in common)])
-            for name, fit, said in zip(names, fits, each)
-        ),
-        *common,
-        *[_LEGEND] * any(error for pairs in cells.values() for _, error in pairs),
-    ]
+def _title(one: Any) -> str:
+    if _is_figure(one):
+        return "Figure"
+    if not isinstance(one, Printable):
+        return "Predictions" if {"fit", "outside_range"} <= {*_as_frame(one).columns} else "Table"
+    first = one.sections()[0]
+    return unquoted(first if isinstance(first, Heading) else getattr(one, "title", "Result"))

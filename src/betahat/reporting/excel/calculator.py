@@ -1,148 +1,213 @@
-"""A sheet that predicts, with live formulas, from the values that its reader types."""
+"""A sheet that predicts, with live formulas, from the rows that its reader types or pastes."""
 
-from collections.abc import Mapping
-from itertools import product
-from typing import Any
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
-from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
+from xlsxwriter.utility import xl_range, xl_range_abs, xl_rowcol_to_cell
 
-from betahat.analysis.explanation.inputs import Input, Inputs
-from betahat.analysis.wording.names import coefficient_names, response_name, unquoted
-from betahat.analysis.wording.numbers import percent
-from betahat.data.kinds import DATE
-from betahat.errors import BetahatError
-from betahat.formula.excel import EXCEL_1970, excel_formula
+from betahat.analysis.explanation.inputs import Inputs
+from betahat.analysis.wording.names import response_name, unquoted
+from betahat.analysis.wording.numbers import figures, percent
+from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
+from betahat.errors import BetahatError, listing
+from betahat.formula.functions.dates import EXCEL_1970
+from betahat.formula.functions.entry import literal
+from betahat.formula.meaning import only_relabels
+from betahat.formula.response import response_scale
+from betahat.models.fit import Fit, Scale
 from betahat.models.prediction import Interval
-from betahat.numerics.block import Array
 from betahat.numerics.covariance import critical
-from betahat.numerics.inference import Inference
-from betahat.reporting.excel.cells import Sheet, room
+from betahat.reporting.coefficients import absorbed_names
+from betahat.reporting.excel.cells import DAY, FIRST_DAY, MOMENT, Book, Sheet, number_format
+from betahat.reporting.excel.workings import Constants, Steps
 
-_MOST_TERMS, _MOST_WITH_INTERVALS = 2000, 200
-_FIRST = 10  # the row of the first input
+_MOST_TERMS, _LONGEST_FORMULA = 2000, 8192
+_MOST_ROWS, _MOST_CELLS = 200, 20_000  # that are prepared
+_LEAST, _GREATEST, _HEAD, _FIRST = range(4, 8)  # rows
+_RANGES: dict[Interval, str] = {"prediction": "one new row", "confidence": "the fitted value"}
 
 
-def write_calculator(book: Any, number: str, inputs: Inputs, level: float) -> None:
-    fit = inputs.fit
-    design = inputs.design
-    sheet = Sheet(book, f"Predict{number}", room([*design.predictors, " " * 34]), 20)
-    sheet.put(0, 0, ["Predict from your own values"], "title")
-    cells = {
-        name: f"'{sheet.name}'!$B${_FIRST + 1 + j}" for j, name in enumerate(design.predictors)
-    }
+def write_calculator(book: Book, number: str, inputs: Inputs, level: float) -> None:
+    sheet, design = book.sheet(f"Predict{number}"), inputs.design
+    sheet.text(0, 0, "Predict from your own values", "title")
+    sheet.cells.hide_gridlines(2)
     try:
-        if len(design.names) > _MOST_TERMS:
-            raise BetahatError(f"more than {_MOST_TERMS:,} coefficients")
-        parts = {v: _columns(inputs, v, cells) for v in (*design.variables, *design.offsets)}
+        _require_simple(inputs.fit)
+        calculator = _Calculator(inputs, Constants(inputs.fit, f"Workings{number}"), level)
+        count = min(_MOST_ROWS, max(10, _MOST_CELLS // (len(design.names) + len(design.variables))))
+        rows = [calculator.formulas(row) for row in range(_FIRST, _FIRST + count)]
+        if max(map(len, rows[-1])) >= _LONGEST_FORMULA:
+            raise BetahatError("a formula that is too long for Excel")
     except BetahatError as error:
         cause = unquoted(str(error))
-        sheet.put(1, 0, [f"This sheet has no formulas for a model with {cause}. Use predict()."])
+        sheet.text(1, 0, f"This sheet has no formulas for a model with {cause}.")
         return
-    work = Sheet(book, f"Workings{number}", room(design.names))
-    form, size = fit.predictor, len(design.names)
-    spread = _spread(fit.inference) if fit.inference and size <= _MOST_WITH_INTERVALS else None
-    matrix = [*form.nulls.T, *(() if spread is None else spread.T)]
-    terms = ["1"]
-    for term in design.terms:
-        columns = [parts[v][v in design.levels and v not in term.full :] for v in term.variables]
-        terms += ("*".join(each) for each in product(*reversed(columns)))
-
-    def there(first: int, last: int, left: int, right: int) -> str:
-        return f"'{work.name}'!{xl_range_abs(first, left, last, right)}"
-
-    # A row for each term; below them, each column's sum of products with the centred values.
-    heads = ["Term", "Value", "Centre", "Centred", "Coefficient"]
-    work.put(0, 0, heads + ["For the limits"] * len(matrix), "head")
-    shown = coefficient_names(fit, False)
-    for i, (name, text) in enumerate(zip(design.names, terms)):
-        values = [None, form.center[i], None, form.slopes[i], *(c[i] for c in matrix)]
-        work.put(i + 1, 0, [shown.get(name, name), *values])
-        work.formula(i + 1, 1, text)
-        work.formula(i + 1, 3, f"B{i + 2}-C{i + 2}")
-    work.put(size + 1, 0, ["Sum of products with Centred"], "title")
-    for j in range(4, 5 + len(matrix)):
-        work.formula(size + 1, j, f"SUMPRODUCT({there(1, size, 3, 3)},{there(1, size, j, j)})")
-    sums = [there(size + 1, size + 1, j, j) for j in range(4, 5 + len(matrix))]
-
-    _inputs(sheet, work, inputs, size + 3)
-    last = _FIRST + max(len(cells), 1)
-    fitted = "+".join(
-        [sums[0], repr(float(form.center[-1])), *(parts[o][0] for o in design.offsets)]
-    )
-    loose = "+".join(f"(ABS({cell})>{float(slack)!r})" for cell, slack in zip(sums[1:], form.slack))
-    fitted = f'IF({loose},"not determined",{fitted})' if loose else fitted
-    text = f'IF(SUMPRODUCT(--(LEFT(E{_FIRST + 1}:E{last},5)="needs")),"see the inputs",{fitted})'
-    new = inputs.grid({}) if design.predictors else None
-    sheet.put(1, 0, ["Type in the yellow cells."])
-    sheet.put(3, 0, [f"Predicted {response_name(design)}"], "title")
-    sheet.formula(3, 1, text, (fit.predict(new)["fit"][0] if new else None) or "", "title")
-    if spread is None or not spread.size:
-        return
-    covariance = fit.require_inference("An interval").covariance
-    variance = f"SUMSQ({there(size + 1, size + 1, 5 + len(form.slack), 4 + len(matrix))})"
-    limits: dict[Interval, tuple[str, str]] = {"confidence": ("the fitted value", variance)}
-    if fit.has_prediction_interval:
-        limits["prediction"] = "one new row", f"{variance}+{float(covariance.variance)!r}"
-    sheet.put(5, 0, [None, "Lower", "Upper"], "head")
-    for row, (kind, (what, squares)) in enumerate(limits.items(), 6):
-        sheet.put(row, 0, [f"{percent(level)} interval for {what}"])
-        ends = fit.predict(new, interval=kind, level=level).row(0)[1:3] if new else ("", "")
-        half = f"{float(critical(level, covariance.df))!r}*SQRT({squares})"
-        for j, sign, end in zip((1, 2), "-+", ends):
-            sheet.formula(row, j, f'IF(ISNUMBER(B4),B4{sign}{half},"")', end or "")
+    calculator.write(sheet, rows)
+    calculator.constants.write(book.sheet(calculator.constants.name))
 
 
-def _spread(inference: Inference) -> Array | None:
-    """A centred row's variance is the sum of the squares of its products with these columns."""
-    covariance, whitening = inference.covariance, inference.whitening
-    meat = covariance.meat
-    if meat is None:
-        meat = np.eye(len(whitening.kept)) * covariance.variance
-    if covariance.blind is not None or not np.isfinite(meat).all():
-        return None
-    values, vectors = np.linalg.eigh(meat)
-    return whitening.widened(whitening.inverse @ vectors * values.clip(0) ** 0.5)
+def _require_simple(fit: Fit) -> None:
+    design = fit.design
+    if not design.predictors:
+        raise BetahatError("no predictor")
+    if len(design.names) > _MOST_TERMS:
+        raise BetahatError(f"more than {_MOST_TERMS:,} coefficients")
+    if any(design.kinds[n] == DATE and fit.range_of(n)[0] < FIRST_DAY for n in design.predictors):
+        raise BetahatError("dates before March 1900, which Excel cannot hold")
 
 
-def _inputs(sheet: Sheet, work: Sheet, inputs: Inputs, row: int) -> None:
-    """A factor's levels are listed in the workings, from `row` on."""
-    design = inputs.design
-    sheet.put(
-        _FIRST - 1, 0, ["Predictor", "Value", "Least fitted", "Greatest fitted", "Remark"], "head"
-    )
-    for i, name in enumerate(design.predictors, _FIRST):
-        cell, (value, words) = xl_rowcol_to_cell(i, 1), inputs.typical(name)
-        sheet.put(i, 0, [name])
-        if (label := inputs.users[name][0]) in design.levels:
-            levels = design.levels[label].names
-            start, row = row, work.lines(row, 0, levels)
-            known = f"'{work.name}'!{xl_range_abs(start, 0, row - 2, 0)}"
-            sheet.put(i, 1, [words], "text")
-            sheet.cells.data_validation(i, 1, i, 1, {"validate": "list", "source": f"={known}"})
-            sheet.formula(
-                i, 4, f'IF(SUMPRODUCT(--EXACT({known},{cell})),"","needs a level from the list")'
+class _Calculator:
+    """Its columns are the row's number, the inputs, the prediction and its limits, a remark, and
+    then the hidden steps."""
+
+    def __init__(self, inputs: Inputs, constants: Constants, level: float) -> None:
+        self.inputs, self.constants, self.level = inputs, constants, level
+        self.fit, self.design = fit, design = inputs.fit, inputs.design
+        self.count, self.way_back = len(design.predictors), response_scale(design)
+        self.example = inputs.grid({})
+        self.scale: Scale = "model"
+        modelled = self.central = fit.predict(self.example)["fit"][0]
+        self.inside = self.outside = 0.0
+        with suppress(BetahatError):  # such as 1/y, whose mean does not give that of y
+            central = fit.predict(self.example, scale="response")["fit"][0]
+            if central is not None:
+                self.scale, self.central = "response", central
+                self.inside, self.outside = self._corrections(modelled, central)
+        self.intervals: list[Interval] = []
+        if constants.spread is not None:
+            self.intervals = [*_RANGES] if fit.has_prediction_interval else ["confidence"]
+
+    def _corrections(self, modelled: float, mean: float) -> tuple[float, float]:
+        """What makes an undone prediction the mean that `predict` gives: a shift before a log is
+        undone, or one after a square root is."""
+        if self.fit.estimator.quantile or self.way_back.gain is not None:
+            return 0.0, 0.0
+        if (log := self.way_back.log) is None:
+            return 0.0, mean - float(self.way_back.undo(np.array(modelled)))
+        plain, floor = self.way_back.undo(np.array([modelled, -np.inf * log.rate]))
+        return math.log((mean - floor) / (plain - floor)) / log.rate, 0.0
+
+    def undone(self, value: str, is_mean: bool) -> str:
+        if self.scale == "model":
+            return value
+        if is_mean and self.inside:
+            value = f"{value}+{literal(self.inside)}"
+        text = self.way_back.excel(value)
+        return f"{text}+{literal(self.outside)}" if is_mean and self.outside else text
+
+    def formulas(self, row: int) -> list[str]:
+        """Of all the cells after the inputs."""
+        typed = xl_range(row, 1, row, self.count)
+        least, greatest = (xl_range_abs(i, 1, i, self.count) for i in (_LEAST, _GREATEST))
+        cells = {n: xl_rowcol_to_cell(row, j) for j, n in enumerate(self.design.predictors, 1)}
+        are_numbers = f"SUMPRODUCT(ISNUMBER({least})*(1-ISNUMBER({typed})))=0"
+        is_ready = f"AND(COUNTA({typed})={self.count},{are_numbers})"
+        steps = Steps(
+            self.constants, row, self.count + 3 + 2 * len(self.intervals), cells, is_ready
+        )
+        results = [self.undone(steps.fitted, True), *self.limits(steps)]
+        shown = f'IF({steps.is_valid},IF({steps.is_open},"",IFERROR({{}},"")),"")'
+        beyond = f"SUMPRODUCT(ISNUMBER({least})*(({typed}<{least})+({typed}>{greatest})))"
+        remark = (
+            f'IF(COUNTA({typed})=0,"",IF(NOT({steps.is_valid}),"check the inputs",'
+            f'IF({steps.is_open},"not determined",IF({beyond}>0,"outside the data",""))))'
+        )
+        return [*map(shown.format, results), remark, *steps.formulas]
+
+    def limits(self, steps: Steps) -> Iterator[str]:
+        for kind in self.intervals:
+            covariance = self.fit.require_inference("An interval").covariance
+            noise = f"+{literal(covariance.variance)}" if kind == "prediction" else ""
+            t = literal(float(critical(self.level, covariance.df)))
+            half = f"{t}*SQRT({steps.variance}{noise})"
+            ends = [self.undone(f"{steps.fitted}{s}{half}", kind == "confidence") for s in "-+"]
+            if self.scale == "response" and not self.way_back.increasing:
+                ends.reverse()
+            yield from ends
+
+    def write(self, sheet: Sheet, rows: list[list[str]]) -> None:
+        name = self.way_back.inner.text if self.scale == "response" else response_name(self.design)
+        heads, values = [f"Predicted {name}"], [self.central]
+        for kind in self.intervals:
+            heads += [
+                f"{end} {percent(self.level)}, for {_RANGES[kind]}" for end in ("Lower", "Upper")
+            ]
+            found = self.fit.predict(
+                self.example, interval=kind, level=self.level, scale=self.scale
             )
+            values += found.row(0)[1:3]
+        sheet.put(
+            _HEAD, 0, ["Row", *self.design.predictors, *heads, "Remark"], "head", align="right"
+        )
+        sheet.cells.set_row(_HEAD, 48)
+        sheet.put(_LEAST, 0, ["Least fitted"], "note")
+        sheet.put(_GREATEST, 0, ["Greatest fitted"], "note")
+        for j, predictor in enumerate(self.design.predictors, 1):
+            self.write_input(sheet, j, predictor, len(rows))
+        text = figures([self.central or 1.0, *values[1:]])[0]
+        for row, formulas in enumerate(rows, _FIRST):
+            sheet.formula(row, 0, f"ROW()-{_FIRST}", row + 1 - _FIRST, "note")
+            for k, formula in enumerate(formulas):
+                value = values[k] if row == _FIRST and k < len(values) else None
+                style, value = "" if k else "bold", "" if value is None else value
+                sheet.formula(
+                    row,
+                    self.count + 1 + k,
+                    formula,
+                    value,
+                    style,
+                    num_format=number_format(text),
+                    align="right",
+                )
+        remark = self.count + 1 + len(heads)
+        for j in range(self.count + 1, remark + 1):
+            sheet.widen(j, max(f"{text}000", "outside the data", key=len))
+        sheet.cells.set_column(remark + 1, self.count + len(rows[0]), None, None, {"hidden": True})
+        sheet.paragraph(1, range(remark + 1), " ".join(self.notes(len(rows))))
+        sheet.cells.freeze_panes(_FIRST, 1)
+        sheet.cells.repeat_rows(_HEAD)
+
+    def notes(self, rows: int) -> Iterator[str]:
+        yield "Type or paste your values in the yellow cells; the first row is an example."
+        yield f"For more than {rows} rows, copy a whole row down."
+        if absorbed := absorbed_names(self.design):
+            yield f"Predictions are at the average effect of {listing(absorbed)}."
+        if self.inside or self.outside:
+            yield f"The model is of {response_name(self.design)}."
+            yield "A prediction is the average, in the original units."
+
+    def write_input(self, sheet: Sheet, column: int, name: str, rows: int) -> None:
+        kind, value = self.design.kinds[name], self.inputs.typical(name)[0]
+        sheet.widen(column, name[:24])
+        ends = self.fit.range_of(name) if kind in (NUMBER, DATE) else ()
+        form, choices = "@" if kind == TEXT else "General", None
+        if kind == DATE:
+            form = MOMENT if any(end % 1 for end in ends) else DAY
+        elif kind == LOGICAL:
+            choices = ["TRUE", "FALSE"]
+        labels = (label for label in self.inputs.users[name] if label in self.design.levels)
+        if kind in (TEXT, NUMBER) and (
+            label := next((v for v in labels if only_relabels(self.design.nodes[v])), None)
+        ):
+            choices = f"={self.constants.levels(label)}"  # type: ignore[assignment]
+            sheet.widen(column, max(self.design.levels[label].names, key=len))
+        style = sheet.book.format("input", num_format=form, align="right")
+        for row in range(_FIRST, _FIRST + rows):
+            sheet.cells.write_blank(row, column, None, style)
+        shift = EXCEL_1970 if kind == DATE else 0
+        for row, end in zip((_LEAST, _GREATEST), ends):
+            sheet.cells.write_number(
+                row, column, end + shift, sheet.book.format("note", num_format=form)
+            )
+            sheet.widen(column, form if kind == DATE else f"{end:.10g}")
+        if kind == TEXT:
+            sheet.text(_FIRST, column, value, "input", num_format=form, align="right")
         else:
-            shift = EXCEL_1970 * (design.kinds[name] == DATE)
-            sheet.put(i, 1, [value + shift], "date" if shift else "number")
-            sheet.put(i, 2, [end + shift for end in inputs.fit.range_of(name)], "day" * bool(shift))
-            beyond = f'IF(OR({cell}<C{i + 1},{cell}>D{i + 1}),"outside the data","")'
-            sheet.formula(i, 4, f'IF(ISNUMBER({cell}),{beyond},"needs a number")')
-
-
-def _columns(inputs: Inputs, label: str, cells: Mapping[str, str]) -> list[str]:
-    """A variable as formulas: one for a number, and one for each level of a factor."""
-    design, node = inputs.design, inputs.design.nodes[label]
-    if label not in design.levels:
-        return [excel_formula(node, design, cells)]
-    name, *others = node.names()
-    names = design.levels[label].names
-    if (
-        others
-        or inputs.users[name][1:]
-        or [n for _, n in inputs.levels(Input(name, False))] != names
-        or max(map(len, names)) > 255
-    ):
-        raise BetahatError(label)
-    return ['EXACT({},"{}")*1'.format(cells[name], level.replace('"', '""')) for level in names]
+            sheet.cells.write(
+                _FIRST, column, bool(value) if kind == LOGICAL else value + shift, style
+            )
+        if choices:
+            rule = {"validate": "list", "source": choices}
+            sheet.cells.data_validation(_FIRST, column, _FIRST + rows - 1, column, rule)

@@ -1,81 +1,179 @@
-"""Writing cells: text is always text, and a number that does not exist is blank."""
+"""Writing cells: text stays text, and a number keeps all its digits but shows only a few."""
 
+import datetime as dt
 import math
-from collections.abc import Iterable
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import polars as pl
+import numpy as np
+import xlsxwriter
 
-from betahat.display import printable
+from betahat.analysis.wording.numbers import figures
+from betahat.data.writing import EXCEL_CHARACTERS, as_excel_holds
+from betahat.display import printable, text_width
+from betahat.numerics.block import Array
+from betahat.reporting.document import Cell
 
-_FIXED, _SCIENTIFIC = "0.000000", "0.0000E+00"
+DAY, MOMENT = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"
+FIRST_DAY = -25508  # 1 March 1900, in days since 1970: before it, Excel's calendar is wrong
+_LONGEST_NAME = 31  # of a sheet
+_WIDEST, _TALLEST = 60, 400  # a column of a table, in letters; and a row, in points
 _STYLES: dict[str, dict[str, Any]] = {
     "": {},
-    "title": {"bold": True},
-    "head": {"italic": True, "align": "center", "top": 2, "bottom": 1},
+    "title": {"bold": True, "font_size": 14},
+    "heading": {"bold": True, "font_size": 12, "font_color": "#005A8E"},
+    "bold": {"bold": True},
+    "note": {"font_color": "#545C64"},
+    "head": {"bold": True, "bottom": 1, "text_wrap": True, "valign": "bottom"},
+    "tool": {"italic": True, "align": "center", "top": 2, "bottom": 1},  # the Regression tool's
     "last": {"bottom": 2},
-    "prose": {"text_wrap": True, "valign": "top"},
-    "number": {"bg_color": "#FFF2CC", "border": 1, "num_format": "General"},
-    "date": {"bg_color": "#FFF2CC", "border": 1, "num_format": "yyyy-mm-dd"},
-    "text": {"bg_color": "#FFF2CC", "border": 1, "num_format": "@", "align": "right"},
-    "day": {"num_format": "yyyy-mm-dd"},
+    "ruled": {"top": 1},
+    "input": {"bg_color": "#FFF8DC", "border": 1, "border_color": "#D5DAE0"},
 }
+_NUMBER = re.compile(r"(\(?)-?([\d,]+)(\.\d+)?(e[-+]\d+)?([)*†]*)")
+
+
+class Book:
+    def __init__(self, file: Any) -> None:
+        self.workbook = xlsxwriter.Workbook(file, {"in_memory": True, "remove_timezone": True})
+        self.sheets: list[Sheet] = []
+        self._formats: dict[tuple[Any, ...], Any] = {}
+
+    def sheet(self, title: str) -> "Sheet":
+        """Its name is as near `title` as Excel allows."""
+        words = re.sub(
+            r"[\[\]*?/\\']", " ", re.split(r": | \(", printable(title))[0].replace(":", " ")
+        )
+        name = stem = (textwrap.wrap(words.strip(), _LONGEST_NAME - 4) or ["Sheet"])[0]
+        taken = {"history", *(sheet.name.casefold() for sheet in self.sheets)}
+        number = 1
+        while name.casefold() in taken:
+            name = f"{stem} {(number := number + 1)}"
+        self.sheets.append(Sheet(self, name))
+        return self.sheets[-1]
+
+    def format(self, style: str, **more: Any) -> Any:
+        if (key := (style, *more.items())) not in self._formats:
+            self._formats[key] = self.workbook.add_format(_STYLES[style] | more)
+        return self._formats[key]
+
+    def close(self) -> None:
+        for sheet in self.sheets:
+            for column, width in sheet.widths.items():
+                sheet.cells.set_column(column, column, width)
+        try:
+            self.workbook.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
 
 
 class Sheet:
-    """Rows and columns count from 0."""
+    """Rows and columns count from 0. A column grows to hold what is `put` in it."""
 
-    def __init__(self, book: Any, name: str, first_width: float = 22, width: float = 15) -> None:
-        self.name, self.cells = name, book.add_worksheet(name)
-        self.styles = {
-            (key, digits): book.add_format(({"num_format": digits} if digits else {}) | style)
-            for key, style in _STYLES.items()
-            for digits in ("", _FIXED, _SCIENTIFIC)
-        }
-        self.cells.set_column(0, 0, first_width)
-        self.cells.set_column(1, 30, width)
+    def __init__(self, book: Book, name: str) -> None:
+        self.book, self.name, self.cells = book, name, book.workbook.add_worksheet(name)
+        self.widths: dict[int, float] = {}
+        self.cells.set_paper(9)  # A4
         self.cells.set_landscape()
         self.cells.fit_to_pages(1, 0)
 
-    def put(self, row: int, column: int, values: Iterable[Any], style: str = "") -> None:
-        for j, value in enumerate(values, column):
-            if isinstance(value, str):
-                # The library would take "<r>...</r>" for its own markup.
-                text = printable(value) + " " * value.endswith("</r>")
-                self.cells.write_string(row, j, text, self.styles[style, ""])
-            elif value is None or not math.isfinite(value):
-                self.cells.write_blank(row, j, None, self.styles[style, ""])
+    def widen(self, column: int, text: str) -> None:
+        width = min(1.1 * text_width(text) + 2, _WIDEST)
+        self.widths[column] = max(self.widths.get(column, 10), width)
+
+    def put(
+        self, row: int, column: int, values: Iterable[Any], style: str = "", **more: Any
+    ) -> None:
+        """A `Cell` is shown as its text, and holds its value."""
+        for j, given in enumerate(values, column):
+            text = shown(given)
+            value = given.value if isinstance(given, Cell) else given
+            value = as_excel_holds(value)
+            self.widen(j, text if style != "head" else max(text.split() or [""], key=len))
+            if isinstance(value, dt.date):
+                form = MOMENT if isinstance(value, dt.datetime) else DAY
+                self.cells.write_datetime(
+                    row, j, value, self.book.format(style, num_format=form, **more)
+                )
+            elif not text:
+                self.cells.write_blank(row, j, None, self.book.format(style, **more))
+            elif value is None or isinstance(value, str) or not math.isfinite(value):
+                self.text(row, j, value if isinstance(value, str) else text, style, **more)
             else:
-                self.cells.write_number(row, j, value, self.styles[style, _digits(value)])
+                form = self.book.format(style, num_format=number_format(text), **more)
+                self.cells.write_number(row, j, value, form)
 
-    def formula(self, row: int, column: int, text: str, value: Any = "", style: str = "") -> None:
-        """`value` is for programs that do not calculate."""
-        self.cells.write_formula(
-            row, column, f"={printable(text)}", self.styles[style, _digits(value or 0)], value
-        )
+    def columns(
+        self,
+        row: int,
+        column: int,
+        heads: Sequence[str],
+        columns: Sequence[Array],
+        style: str = "head",
+        dates: Sequence[int] = (),
+    ) -> None:
+        """Long columns of numbers under their heads, each in one format."""
+        for j, (head, values) in enumerate(zip(heads, columns), column):
+            self.put(row, j, [head], style, align="right")
+            finite = values[np.isfinite(values)]
+            largest = abs(finite).max(initial=0).item()
+            is_whole = largest < 1e15 and not (finite % 1).any()
+            text = f"{int(largest):,}" if is_whole else figures([largest])[0]
+            self.widen(j, max(f"{head}  ", DAY if j in dates else f"-{text}", key=len))
+            form = self.book.format("", num_format=DAY if j in dates else number_format(text))
+            for i, value in enumerate(values.tolist(), row + 1):
+                if math.isfinite(value):
+                    self.cells.write_number(i, j, value, form)
 
-    def table(self, row: int, title: str, frame: pl.DataFrame) -> int:
-        """Gives the next free row."""
-        self.put(row, 0, [title], "title")
-        self.put(row + 1, 0, frame.columns, "head")
-        for i, values in enumerate(frame.iter_rows(), row + 2):
-            self.put(i, 0, values)
-        return row + len(frame) + 3
+    def text(self, row: int, column: int, text: str, style: str = "", **more: Any) -> None:
+        """It may run on over empty cells."""
+        text = printable(text)[: EXCEL_CHARACTERS - 1]
+        if text.endswith("</r>"):  # the library would take "<r>...</r>" for its own markup
+            text += " "
+        self.cells.write_string(row, column, text, self.book.format(style, **more))
 
-    def lines(self, row: int, column: int, texts: Iterable[str]) -> int:
-        for text in texts:
-            self.put(row, column, [text])
+    def paragraph(self, row: int, columns: range, text: str, style: str = "", **more: Any) -> int:
+        """Wrapped across these columns, whose widths must be settled. Gives the next row."""
+        letters = int(0.88 * sum(self.widths.setdefault(j, 10) for j in columns))
+        wide = text_width(text) / (len(text) or 1)
+        lines = [
+            each
+            for line in text.splitlines()
+            for each in textwrap.wrap(line, int(letters / (wide or 1)))
+        ]
+        most = _TALLEST // 15
+        for start in range(0, len(lines), most):
+            piece = text if len(lines) <= most else " ".join(lines[start : start + most])
+            if columns[1:]:
+                self.cells.merge_range(row, columns[0], row, columns[-1], "")
+            self.text(row, columns[0], piece, style, text_wrap=True, valign="top", **more)
+            self.cells.set_row(row, 4 + 15 * len(lines[start : start + most]))
             row += 1
-        return row + 1
+        return row
+
+    def formula(
+        self, row: int, column: int, text: str, value: Any = "", style: str = "", **more: Any
+    ) -> None:
+        """`value` is for programs that do not calculate."""
+        form = self.book.format(style, **more)
+        self.cells.write_formula(row, column, f"={printable(text)}", form, value)
 
 
-def _digits(value: float) -> str:
-    """A format that fits the column. A huge sum of squares is whole, but is not a count."""
-    if not value % 1 and abs(value) < 1e11:
-        return ""
-    return _FIXED if 1e-3 <= abs(value) < 1e7 else _SCIENTIFIC
+def shown(value: Any) -> str:
+    if value is None or isinstance(value, str | dt.date):
+        return "" if value is None else str(value)
+    return f"{value:,}" if isinstance(value, int) else figures([value], 5)[0]
 
 
-def room(names: Iterable[str]) -> int:
-    """A first column's width for these names."""
-    return min(max([22, *(len(name) + 2 for name in names)]), 70)
+def number_format(text: str) -> str:
+    """The one with which Excel shows a number as this text."""
+    if text.startswith("<"):
+        return '[<0.001]"< 0.001";0.000'
+    if not (found := _NUMBER.fullmatch(text)):
+        return "General"
+    before, whole, decimals, power, after = found.groups("")
+    form = "0" if (len(whole) > 3 and "," not in whole) or power else "#,##0"
+    form += re.sub(r"\d", "0", decimals) + ("E+00" if power else "")
+    return "".join([before and f'"{before}"', form, after and f'"{after}"'])

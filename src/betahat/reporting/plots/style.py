@@ -1,10 +1,11 @@
 """The one look of every plot, and users' text kept as text."""
 
+import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from io import BytesIO
+from itertools import product
 from threading import RLock
 from typing import Any
 
@@ -13,21 +14,19 @@ import numpy as np
 from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
-from betahat.data.sources.frames import Names
-from betahat.display import printable
-from betahat.errors import BetahatError
+from betahat.display import printable, text_width
 from betahat.numerics.block import Array
 
 # Okabe and Ito's colours, which readers with any colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED, GREY, INK = *COLOURS[:2], "#8A9199", "#3B4249"
 DASHES = ("-", "--", "-.", ":")
-MOST_DOTS = 2000  # more rows are drawn as density
-_DENSITY = LinearSegmentedColormap.from_list("density", ["#C9D1D9", "#2B3640"])
+MOST_TICKS = 40  # of a factor's levels
+_SIDES = np.array([(1, 0), (-1, 0), *product((0, 0.6, -0.6, 1, -1), (1, -1))])  # of a point
+_LARGE = {1e12: "T", 1e9: "B", 1e6: "M"}
 _SETTINGS: Any = {
     "font.size": 9.5,
     "axes.titlesize": 10.5,
@@ -37,62 +36,18 @@ _SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.limits": (-4, 15),
     "axes.formatter.offset_threshold": 5,
     "figure.titlesize": 9.5,
     "legend.fontsize": 8.5,
     "legend.edgecolor": "none",
     "xtick.color": INK,
     "ytick.color": INK,
+    "savefig.bbox": "standard",  # a click is found by its place in the whole picture
     "svg.fonttype": "none",
     "svg.hashsalt": "betahat",
 }
 _SETTINGS_LOCK = RLock()  # Matplotlib's settings are those of the whole process
-
-
-Panel = Callable[[Axes], None]
-
-
-class Plots:
-    """A result's plots. A kind is a method that is a panel, or that gives a list of them."""
-
-    def __init__(self, terms: Sequence[str]) -> None:
-        self.terms = terms
-        self.start(0)
-
-    def start(self, most: int) -> None:
-        """Begin a figure, of at most so many panels unless `terms` names more."""
-        self.most = most
-        self.remarks: dict[str, None] = {}
-        self.size: tuple[float, float] | None = None  # of a panel, in inches
-        self.columns = 0
-        self.sampled = ""  # which rows are drawn, where not all are
-
-    def remark(self, text: str) -> None:
-        self.remarks[text] = None
-
-    def remark_sample(self, which: str, more: str = "") -> None:
-        """`which` is said even on a caller's axes, where there is no room for other remarks."""
-        self.sampled = which
-        self.remark(f"{which}{more}.")
-
-    def chosen(self, known: Sequence[str], most: int = 0) -> list[str]:
-        most = most or self.most
-        if self.terms:
-            return [Names(known, "term").find(str(term)) for term in self.terms]
-        if not known:
-            raise BetahatError("There is no term or column to draw in this plot.")
-        if len(known) > most > 1:
-            self.remark(f"The first {most} of {len(known):,} are drawn.")
-        return list(known[:most])
-
-
-class Picture(Figure):
-    """A figure that a notebook shows without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(buffer := BytesIO(), format="png", dpi=110)
-        return buffer.getvalue()
 
 
 @contextmanager
@@ -109,8 +64,14 @@ def short(text: str, width: int = 40, lines: int = 2) -> str:
     return "\n".join(wrapped)
 
 
+def inches(ax: Axes) -> Array:
+    """Its width and height, before the figure is laid out."""
+    return np.array(ax.bbox.size) / ax.figure.dpi
+
+
 def label(ax: Axes, title: str, x: str, y: str) -> None:
-    ax.set(title=short(title, 42), xlabel=short(x, 42, 3), ylabel=short(y, 32, 3))
+    across, up = (max(int(11.5 * size), 12) for size in inches(ax))
+    ax.set(title=short(title, across), xlabel=short(x, across, 3), ylabel=short(y, up, 4))
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> None:
@@ -123,46 +84,125 @@ def date_axis(axis: Axis) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def dots(ax: Axes, x: Array, y: Array, drawn: Array, colours: Any = INK) -> None:
-    """Few rows as dots. Many as density, with dots for those that were kept as extreme."""
+def level_axis(ax: Axes, levels: Sequence[str]) -> None:
+    """Their names along x, at 0, 1, 2 and so on."""
+    room = 10 * inches(ax)[0]
+    names = [short(text, 14, 2) if len(levels) < 7 else short(text, 18, 1) for text in levels]
+    longest = max(len(line) for name in names for line in name.split("\n"))
+    tilt: Any = {}
+    if len(names) > 12:
+        tilt = {"rotation": 90, "size": min(9, 7 * room / len(names))}
+    elif (longest + 1) * len(names) > 1.3 * room:
+        tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(names)), names, **tilt)
+    ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def dots(
+    ax: Axes,
+    x: Array,
+    y: Array,
+    drawn: Array,
+    colours: Any = INK,
+    rows: Array | None = None,
+    scale: float = 1,
+) -> None:
+    """Many are faint, so that their density shows, but for those that were kept as extreme."""
     present = np.isfinite(x + y)
-    if (many := present & drawn).sum() > MOST_DOTS:
-        options: Any = {"mincnt": 1, "bins": "log", "linewidths": 0, "rasterized": True}
-        ax.hexbin(x[many], y[many], gridsize=55, cmap=_DENSITY, **options)
-        present, colours = present & ~drawn, INK
-    colours = colours if isinstance(colours, str) else colours[present]
-    few = len(x) <= 400
-    options = {"linewidths": 0, "alpha": 0.75 if few else 0.5, "rasterized": not few}
-    ax.scatter(x[present], y[present], 20 if few else 7, colours, **options)
+    if rows is not None and (points := getattr(ax.figure, "points", None)) is not None:
+        points.append((ax, np.column_stack([x, y])[present], rows[present]))
+    size, alpha = (20, 0.7) if len(x) <= 400 else (8, 0.5) if len(x) <= 2000 else (5, 0.22)
+    for chosen, strength in ((present & drawn, alpha), (present & ~drawn, 0.6)):
+        if chosen.any():
+            options: Any = {"linewidths": 0, "alpha": strength, "rasterized": len(x) > 400}
+            own = colours if isinstance(colours, str) else colours[chosen]
+            ax.scatter(x[chosen], y[chosen], size * scale, own, **options)
 
 
-def tag(ax: Axes, x: Array, y: Array, names: Sequence[str]) -> None:
-    """Name some points, each on the side where it is furthest from the other names and points."""
-    ax.margins(0.09)
+def bars(ax: Axes, x: Array) -> float:
+    """A histogram. Gives the width of a bar."""
+    bins, pad = min(2 + int(len(x) ** 0.5), 40), 0.0
+    if np.ptp(x) <= 1e-12 * abs(x[0]):
+        bins, pad = 1, abs(x[0]) / 100 or 0.5
+    elif np.ptp(x) < 2 * bins and not (x % 1).any():  # a bar for each whole number
+        bins, pad = int(np.ptp(x)) + 1, 0.5
+        few_ticks(ax.xaxis, 7, integer=True)
+    counts, edges = np.histogram(x, bins, (x.min() - pad, x.max() + pad))
+    ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.8)
+    few_ticks(ax.yaxis, integer=True)
+    return edges[1] - edges[0]
+
+
+def tag(ax: Axes, x: Array, y: Array, names: Mapping[int, str]) -> None:
+    """Name the points at these places, each where its name covers the fewest others."""
+    ax.margins(0.06, 0.09)
     ax.autoscale_view()
-    taken = list(ax.transLimits.transform(np.column_stack([x, y])) * (3, 15))  # in label sizes
-    sides = {(1, 0): "left", (-1, 0): "right", (0, 1): "center", (0, -1): "center"}
-    for j, name in enumerate(names):
-        places = {side: taken[j] + np.multiply(side, (0.15, 1)) for side in sides}
-        others = np.array([*taken[:j], *taken[j + 1 :], (taken[j][0] // 1.5 * 3, taken[j][1])])
-        side = max(
-            sides, key=lambda s: min(np.hypot(*((others - places[s]) * (3, 1)).T).min(), 1.3)
-        )
-        taken.append(places[side])
-        options: Any = {"textcoords": "offset points", "ha": sides[side], "va": "center"}
-        ax.annotate(name, (x[j], y[j]), (4 * side[0], 8 * side[1]), size=8, **options)
+    if len(x) > 2000:  # where single points are faint
+        ax.scatter(x[[*names]], y[[*names]], 8, INK, linewidths=0)
+    size, taken = 72 * inches(ax), list[Bbox]()
+    points = ax.transLimits.transform(np.column_stack([x, y])) * size
+    for j, name in names.items():
+        half = np.array([2.3 * text_width(text := short(name, 20, 1)), 4.5])
+        options = []
+        for order, side in enumerate(_SIDES):
+            centre = points[j] + side * (half + 4)
+            low, high = centre - half, centre + half
+            box = Bbox([low, high])
+            if (low > 0).all() and (high < size + 4).all() and not box.count_overlaps(taken):
+                options.append((box.padded(2).count_contains(points), order, box))
+        if options:
+            _, order, box = min(options)
+            taken.append(box)
+            look: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "size": 8}
+            ax.annotate(text, (x[j], y[j]), _SIDES[order] * (half + 4), in_layout=False, **look)
+
+
+class _Separated(ticker.ScalarFormatter):
+    """'250,000' and '20M'; but '2024', which may be a year."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        text = super().__call__(x, pos)
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        if 1700 < low < high < 2300 or self.offset or not 1000 <= (size := max(-low, high)) < 1e15:
+            return text
+        if x and size > 3e6 and high - low > size / 100:
+            unit = next(unit for unit in _LARGE if size > 3 * unit)
+            return self.fix_minus(f"{x / unit:,g}{_LARGE[unit]}")
+        return re.sub(r"(?<![.\d])\d{4,}", lambda digits: f"{int(digits[0]):,}", text)
+
+
+class _Few(ticker.MaxNLocator):
+    """Only those in view: each tick takes a millisecond to make, shown or not."""
+
+    def __call__(self) -> Any:
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        slack = 1e-9 * (high - low)
+        return [x for x in super().__call__() if low - slack <= x <= high + slack]
+
+
+def few_ticks(axis: Axis, most: int = 5, **options: Any) -> None:
+    axis.set_major_locator(_Few(most, steps=[1, 2, 2.5, 5, 10], **options))
 
 
 def finish(ax: Axes) -> None:
     """Thin the ticks, and make the text literal, in fonts that have its letters."""
+    texts: list[Text] = [child for child in ax.get_children() if isinstance(child, Text)]
+    texts += key.get_texts() if (key := ax.get_legend()) else []
     for axis in (ax.xaxis, ax.yaxis):
+        texts.append(axis.label)
         if type(locator := axis.get_major_locator()) is ticker.AutoLocator:
-            locator.set_params(nbins=5)
-    for text in ax.findobj(Text):
-        if words := text.get_text():
-            text.set(parse_math=False, usetex=False)
-            if fonts := {_font_with(letter) for letter in words if not letter.isascii()}:
-                text.set_fontfamily(["DejaVu Sans", *sorted(fonts - {"DejaVu Sans"}, key=_rank)])
+            few_ticks(axis)
+        elif type(locator) is ticker.FixedLocator:
+            texts += [
+                text for tick in axis.get_major_ticks() for text in (tick.label1, tick.label2)
+            ]
+        if type(axis.get_major_formatter()) is ticker.ScalarFormatter:
+            axis.set_major_formatter(_Separated())
+    for text in texts:
+        text.set_parse_math(False)
+        text.set_usetex(False)
+        if fonts := {_font_with(letter) for letter in text.get_text() if not letter.isascii()}:
+            text.set_fontfamily(["DejaVu Sans", *sorted(fonts - {"DejaVu Sans"}, key=_rank)])
 
 
 def _rank(name: str) -> tuple[bool, bool, bool, bool, str]:

@@ -1,0 +1,124 @@
+"""The tables as LaTeX, for a paper to input."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from betahat.analysis.wording.names import unquoted
+from betahat.display import Heading, Note, Table, printable
+from betahat.errors import BetahatError
+from betahat.reporting.contents import Contents
+from betahat.reporting.document import Block, Given, Verdict
+from betahat.reporting.paper.table import table
+
+_LONG_NAME = 36  # characters; a column of longer ones wraps
+_PAGE_ROWS, _PAGE_WIDTH = 44, 74  # at the normal size
+_SIZES = {r"\normalsize": 1.0, r"\small": 0.92, r"\footnotesize": 0.85, r"\scriptsize": 0.79}
+_MATHS = {"~": r"\sim", "²": "^2", "−": "-", "×": r"\times"}
+_MATHS |= {"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "η": r"\eta", "ω": r"\omega", "†": r"\dagger"}
+_MATHS |= {
+    "Σ": r"\Sigma",
+    "√": r"\surd",
+    "⁻": "^-",
+    "₀": "_0",
+    "₁": "_1",
+    "\N{COMBINING MACRON}": r"\bar{}",
+}
+_MATHS |= {"χ": r"\chi", "σ": r"\sigma", "\N{REPLACEMENT CHARACTER}": "?"}
+_LATEX = str.maketrans(
+    {
+        **{sign: "\\" + sign for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[]*"},  # or a row's \\ would take them as its own
+        **{sign: f"${{{form}}}$" for sign, form in _MATHS.items()},
+        "\\": r"\textbackslash{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "^": r"\textasciicircum{}",
+        '"': "''",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def write(contents: Contents, file: BinaryIO) -> None:
+    lines = [r"% For \input. Needs \usepackage{booktabs}, and for a table over a page, longtable."]
+    parts = contents.added(contents.most_rows).values()
+    if contents.title:
+        lines += _lines(Heading(contents.title))
+    for block in table(contents.models).sections() if contents.models else ():
+        lines += _lines(block)
+    for j, model in enumerate(contents.models, 1):
+        lines += (line for note in model.notes for line in _lines(Note(f"({j}) {unquoted(note)}")))
+    for part in parts:
+        if contents.items[1:]:
+            lines += _lines(Heading(part.title))
+        lines += (line for block in part.blocks for line in _lines(block))
+    file.write(("\n".join(lines) + "\n").encode())
+
+
+def _lines(block: Block) -> Iterator[str]:
+    match block:
+        case Table():
+            yield from _table(block)
+        case Given():
+            raise BetahatError("A .tex file cannot hold a figure. Save that with savefig().")
+        case Verdict():
+            yield from _lines(" ".join([f"{block.word}. {block.title}", *block.paragraphs]))
+        case Heading():
+            yield rf"{{\medskip\noindent\bfseries {_text(block)}\par}}"
+        case Note():
+            yield rf"{{\noindent\footnotesize {_text(block)}\par}}"
+        case str():
+            yield from (rf"{{\noindent {_text(line)}\par}}" for line in block.splitlines())
+
+
+def _text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", " ".join(printable(text).split()).translate(_LATEX))
+
+
+def _cell(text: str) -> str:
+    """A number has a true minus, and stars that do not push it out of line."""
+    if not (found := re.fullmatch(r"(-?)(\d[\d.,]*)(?:e\+?(-?)0*(\d+))?(\**)", text)):
+        return _text(text)
+    sign, digits, power_sign, power, stars = found.groups()
+    digits += rf"$\times 10^{{{power_sign}{power}}}$" if power else ""
+    return f"{'$-$' if sign else ''}{digits}" + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _table(table: Table) -> Iterator[str]:
+    widths = [max(map(len, cells)) for cells in zip(table.header, *table.rows)]
+    columns = [
+        r"p{0.35\linewidth}" if side == "left" and width > _LONG_NAME else side[0]
+        for side, width in zip(table.sides, widths)
+    ]
+    gap = r"@{\hspace{1.8em}}" if table.is_centred else ""  # room for the stars
+    across = sum(min(width, _LONG_NAME) + 2 for width in widths)
+    size = next((k for k, v in _SIZES.items() if across * v <= _PAGE_WIDTH), r"\scriptsize")
+    kind = "longtable" if len(table.rows) > _PAGE_ROWS else "tabular"
+    yield from (
+        rf"\begin{{center}}{size}",
+        rf"\begin{{{kind}}}{{{gap.join(columns)}{gap}}}",
+        r"\toprule",
+    )
+    if table.above:
+        spans = (
+            rf"\multicolumn{{{len(at)}}}{{c{gap}}}{{{_text(text)}}}" for text, at in table.spans
+        )
+        yield " & ".join(spans) + r" \\"
+        yield "".join(
+            rf"\cmidrule(r){{{at[0] + 1}-{at[-1] + 1}}}" for text, at in table.spans if text
+        )
+    if any(table.header):
+        yield from (_row(table.header), r"\midrule")
+    if kind == "longtable":
+        yield r"\endhead"
+    for i, row in enumerate(table.rows):
+        if i and i in table.rules:
+            yield r"\midrule"
+        yield _row(row)
+    yield from (r"\bottomrule", rf"\end{{{kind}}}", r"\end{center}")
