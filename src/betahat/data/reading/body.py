@@ -112,7 +112,7 @@ class Trimmer:
     def _places(self, part: Part, is_last: bool) -> tuple[np.ndarray, np.ndarray]:
         """What each row belongs to, and which follow a gap. A plain row goes with the one above."""
         cells, height = part.cells, part.cells.height
-        valued = [cells[name] for name in self.layout.holding(VALUES)]
+        valued = [cells[name] for name in self.layout.holding(VALUES)] or cells.get_columns()
         values = sum(map(self._are_values, valued), np.zeros(height, int))
         first = cells.to_series().cast(pl.String).fill_null("")
         blank = cells.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
@@ -120,7 +120,7 @@ class Trimmer:
         gaps = np.append(self.after_gap, blank)[:-1] & ~blank
         if gaps.sum() > 3 + (~blank).sum() / 2:  # the file is double spaced
             gaps[:] = False
-        odd = gaps | (values < bool(valued)) | (first == self.layout.written[0]).to_numpy()
+        odd = gaps | (values == 0) | (first == self.layout.written[0]).to_numpy()
         odd[[*part.faults, *range(height)[-TAIL:]]] = True
         odd[1:] |= odd[:-1].copy()
         end = np.flatnonzero(values)[-1] if is_last and values.any() else height
@@ -138,7 +138,7 @@ class Trimmer:
         self, part: Part, i: int, row: list[str], values: int, gap: bool, is_closing: bool
     ) -> str:
         """What a row is: data, bare (of values), header, names, remark or comment."""
-        if row == self.layout.written:
+        if row == self.layout.written and self.layout.holding(VALUES):
             return "comment" if self.options.cells else "header"
         if self.options.cells:
             return "data"
@@ -147,7 +147,7 @@ class Trimmer:
         words = {c for c in among_values if c[:1].isalpha() and kinds[row.index(c)] == WORD}
         fault, filled = part.faults.get(i), len(row) - kinds.count(EMPTY)
         is_lone = filled == 1 < len(row) and not values
-        if row[0].startswith("#") and (fault or is_lone or (not values and WORD in kinds[:1])):
+        if row[0].startswith("#") and (fault or (not values and re.match("#+( |$)", row[0]))):
             return "comment"
         if gap and values > 1 and values == _years(row) > _years(_texts(part.cells.row(0))) + 1:
             return "names"
@@ -156,10 +156,10 @@ class Trimmer:
             return "names"
         self.has_sections |= is_lone and i == self.sizes.sum() == 0
         is_footnote = _FOOTNOTE.match(row[0]) and not _FOOTNOTE.match(str(part.cells[0, 0]))
-        is_prose = is_closing and 2 * filled <= len(row) and any(map(_PROSE.search, row))
+        is_prose = is_closing and 2 * filled <= len(row) and any(map(_PROSE.search, row[:2]))
         if is_footnote or is_prose or (is_lone and (gap or words)) or (gap and is_wordy):
             return "remark"
-        if fault and not (gap or self.within or kinds.count(WORD) > 2 * values):
+        if fault and values and not (gap or self.within):
             raise BetahatError(fault)
         return "remark" if fault else "data" if values else "bare"
 
@@ -192,7 +192,9 @@ class Trimmer:
                 raise Ambiguous(message, "header", (own, self.rivals[place]))
 
     def _are_values(self, column: pl.Series) -> np.ndarray:
-        if self.layout.kinds[column.name] == DAY:
+        if (kind := self.layout.kinds[column.name]) not in VALUES:  # in a table of text
+            return column.is_not_null().to_numpy()
+        if kind == DAY:
             return column.cast(pl.String).str.contains(DATE.pattern).fill_null(False).to_numpy()
         found = column.cast(pl.Float64, strict=False).is_not_null()
         if found.sum() < column.count():

@@ -134,7 +134,7 @@ class _Head:
         """The layout under the best row of words, or else of numbers, or else with no header."""
         end = self.first if self.valued else self.used[:6][-1] + 1
         above = [i for i in self.used if self.floor <= i < end]
-        best = self._best_header([i for i in above if self._breaks(i) or not self.valued])
+        best = self._best_header([i for i in above if self._breaks(i) or not any(self.valued)])
         named = [] if best is None else [j for j in self.valued if self.cells[best][j]]
         if best is not None and (2 * len(named) > len(self.valued) or not self.valued):
             return self.layout(self.cells.index(self.cells[best]))  # an earlier table may share it
@@ -154,17 +154,19 @@ class _Head:
         body = [j for j, kind in enumerate(self.pattern) if kind != EMPTY]
         data = [self.cells[i] for i in self.run[:30] if self.valued and not self._breaks(i)]
         labels = {row[j] for row in data for j in body if self.pattern[j] == WORD}
-        body, merits = body[1:] or body, dict[int, tuple[int, ...]]()  # titles lie in the first
+        first = body[0] if body else 0  # it has the titles, or row names under an empty cell
+        body, merits = body[1:] or body, dict[int, tuple[int, ...]]()
         for i in rows:
             row, is_comment = self._uncommented(i), i in self.comments
             names = {row[j] for j in body if cell_kind(row[j]) in WORD + DAY} - labels
             extra = self.lengths[i] - self.length - (self.cells[i][0] == "#" != row[0])
-            is_far = (2 * len(names) <= len(body) or is_comment) and i not in rows[-3:]
+            is_far = data and (2 * len(names) <= len(body) or is_comment) and i not in rows[-3:]
             is_units = merits and self._describes(i, max(merits))
             if any(row[j] for j in body) and not (is_far or is_units or (is_comment and extra)):
                 fits = not any(row[self.length + 1 :])
                 place = i if len(self.valued) > 1 or i - 1 in self.blanks else -i
-                merits[i] = fits, len(names), not is_comment, -abs(extra), place
+                size = len(names) - (self.kinds[i][first] in VALUES) if data else self.filled[i]
+                merits[i] = fits, size, not is_comment, -abs(extra), place
         return max(merits, key=merits.__getitem__, default=None)
 
     def _uncommented(self, i: int) -> list[str]:
@@ -198,7 +200,8 @@ class _Head:
     def _numbers_name(self, i: int) -> bool | None:
         """Whether a row's numbers name their columns, as years or 0, 1, 2 do. None if unsure."""
         places = [j for j, kind in enumerate(self.kinds[i]) if kind == NUMERAL]
-        if not places or not all(re.fullmatch("[0-9]{1,6}", self.cells[i][j]) for j in places):
+        is_whole = all(re.fullmatch("[0-9]{1,6}", self.cells[i][j]) for j in places)
+        if not (places and is_whole) or MARK in self.kinds[i]:
             return False
         numbers = [int(self.cells[i][j]) for j in places]
         steps = {b - a for a, b in pairwise(numbers)}
@@ -286,7 +289,7 @@ class _Head:
             layout.notes.append(f"Skipped cells beside the table: {quoted(beside)}.")
         if len(used) > 1 and not given[used[0]] and _are_row_names([r[used[0]] for r in body]):
             layout.notes.append("Skipped the first column, which has no name, as row names.")
-            layout.has_row_names = True
+            layout.has_row_names, given[used[0]] = True, "(row names)"
         elif used and not given[used[0]]:
             layout.notes.append(f"The first column has no name, so it is named V{used[0] + 1}.")
         names = {j: _usable(given[j]) or f"V{j + 1}" for j in used}

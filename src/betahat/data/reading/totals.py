@@ -128,7 +128,7 @@ class Summaries:
         count, total, squares = blocks.swapaxes(0, 1)
         mean, unit = total / count, _last_place(values)
         spread = np.sqrt(np.maximum(squares - total * mean, 0) / (count - 1))
-        rounding = 0.51 * np.minimum(unit, 1) + 1e-9 * abs(values)
+        rounding = 0.51 * np.minimum(unit, 1) + 1e-13 * abs(values)
         bulk = abs(total) / np.sqrt(squares)  # large for a sum that no one row could reach
         off, lone = abs(values - total), np.isclose(bulk, 1)  # one number among zeros
         allowed = rounding * np.where(bulk > 2, np.sqrt(count), 1)
@@ -163,7 +163,7 @@ class Summaries:
         chance = self._chance(values, blocks, others, named).min()
         if named and chance >= 0.05:  # yet it may close a block
             self.bounds.insert(-1, total + _running(values[None])[1])
-        if named or (rows < 5 and standing != _ODD):
+        if named or rows < (3 if standing == _ODD else 5):
             return chance < (0.05 if named else 1e-7)
         by_place = 1e-3 if len(self.bounds) > 1 else 3e-4 if is_last else 1e-5 if in_tail else 1e-7
         is_summary = chance < (0.02 if is_apart else by_place)
@@ -171,26 +171,36 @@ class Summaries:
         return is_summary
 
     def _is_named(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
-        """Whether a row has a word of its own, such as Average, that its numbers bear out."""
-        if (word := self._word(row)) in ("min", "max"):
-            return {"min", "max"} <= set(map(self._word, range(self.tail, len(self.found))))
-        texts = (column for column in self.cells if column.dtype == pl.String)
-        if not word or any((c == c[row]).sum() > 1 for c in texts if str(c[row]).lower() == word):
+        """Whether a closing row has a word of its own, such as Average, that holds true."""
+        later = range(row + 1, len(self.found))
+        word = self._word(row, most=1)
+        if _SURE.fullmatch(word) or word in (str(self.cells[row, n]).lower() for n in self.numbers):
+            return True
+        if word in ("min", "max"):
+            return {"min", "max"} <= {word, *map(self._word, later)}
+        if not (word and all(map(self._is_marked, later))):
             return False
         (count, sums, squares), filled = total, np.isfinite(values)
         # A pivot table's total stands below its groups' totals, which add up to it too.
         shares = (1, 2, 3) if count.max() > 5 else (1,)
-        is_sum = any(np.isclose(values * share, sums, 1e-3, 0).any() for share in shares)
-        near = (values - sums / count) ** 2 <= (squares - sums**2 / count) / count / 400
-        beyond = count.max() >= 10 and filled.any() and (values > abs(sums))[filled].all()
-        is_stray = word in (str(self.cells[row, name]).lower() for name in self.numbers)
-        is_mean = 2 * near.sum() > filled.sum()
-        return bool(_SURE.fullmatch(word)) or is_stray or is_sum or beyond or is_mean
+        is_sum = any(
+            (np.isclose(values * k, sums, 1e-3, 0) & (abs(sums) > np.sqrt(squares))).any()
+            for k in shares
+        )
+        is_beyond = count.max() >= 10 and filled.any() and (values > abs(sums))[filled].all()
+        near = (values - sums / count) ** 2 < (squares - sums**2 / count) / count / 400
+        return 2 * near.sum() > filled.sum() or (
+            word not in ("n", "all", "average") and (is_sum or is_beyond)
+        )
 
-    def _word(self, row: int) -> str:
-        """A cell of the row such as 'total' or 'mean', if it has one."""
-        cells = (cell.strip().lower() for cell in self.cells.row(row) if isinstance(cell, str))
-        return next(filter(_SUMMARY.match, cells), "")
+    def _word(self, row: int, most: int = 0) -> str:
+        """A cell of the row such as 'total' or 'mean', unless its column has many of them."""
+        for j, cell in enumerate(self.cells.row(row)):
+            if isinstance(cell, str) and _SUMMARY.match(word := cell.strip().lower()):
+                times = (self.cells.to_series(j) == cell).sum()
+                if times <= (most or 1 + self.cells.height // 6) or word.startswith("sub"):
+                    return word
+        return ""
 
     def _standing(self, row: int) -> int:
         """Whether a row's labels are like those of the data above it."""
