@@ -242,6 +242,25 @@ def test_subtotals_at_any_depth(saved, monkeypatch, is_streamed, size, function)
     assert origin.place(3 * size) is None
 
 
+def test_no_row_of_a_long_table_is_a_mean_by_chance(saved):
+    rng, n = np.random.default_rng(0), 15_000
+    for _ in range(10):
+        rare = [f"{chr(97 + k % 26)}{chr(97 + k // 26 % 26)}" for k in rng.zipf(1.6, n)]
+        table = pl.DataFrame(
+            {"g": rare, "x": rng.integers(0, 200, n), "y": rng.integers(0, 200, n)}
+        )
+        assert read(saved(table.write_csv())).height == n
+
+
+def test_a_subtotal_that_is_wrong_does_not_hide_the_others(saved):
+    blocks = [
+        rows("{name},{x},{y}", k, k + 5) + statistic("Suma", np.sum, k, k + 5)
+        for k in range(0, 30, 5)
+    ]
+    blocks[3] = rows("{name},{x},{y}", 15, 20) + "Suma,999,999\n"
+    assert points(read(saved("name,x,y\n" + "".join(blocks)))) == CLEAN
+
+
 def test_each_row_knows_its_line(saved, tmp_path):
     origin = read(saved('Title\n\ng,y\n"a\nb",1\nc,2\n\nd,3\n')).betahat_origin
     assert [origin.line(row) for row in range(4)] == [4, 6, 8, None]

@@ -524,5 +524,5 @@ def test_input_past_a_limit_is_refused(saved, tmp_path):
             try: bh.read(path)
             except bh.BetahatError as error: print(error)"""
     done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
-    causes = ["GB of memory", "limit of 4 MB", "100,000 columns", "as far as XFD1048029"]
+    causes = ["GB of memory", "limit of 4 MB", "100,000 columns", "row 1,048,029 and column 16,384"]
     assert [c in line for c, line in zip(causes, done.stdout.splitlines())] == [True] * 4

@@ -19,7 +19,7 @@ from betahat.data.reading.delimited import TextFile
 from betahat.data.reading.layout import HEAD_ROWS, VALUES, find_layout
 from betahat.data.reading.numerals import proven_mark
 from betahat.data.reading.options import Options
-from betahat.data.reading.xlsx import DURATIONS, UNSAVED, column_number, repaired
+from betahat.data.reading.workbook_xml import DURATIONS, UNSAVED, column_number, repaired
 from betahat.errors import Ambiguous, BetahatError, listing, suggestion
 
 _RANGE = re.compile(r"([A-Z]{1,3})([1-9][0-9]{0,8})?:([A-Z]{1,3})([1-9][0-9]{0,8})?")
@@ -91,7 +91,7 @@ class Workbook:
         self.name, self.notes = name, list[str]()
         self.content = Path(content).read_bytes() if isinstance(content, str) else content
         with self._failures_named():
-            if self.content.startswith(b"PK") and b"xl/worksheets/" in self.content:
+            if self.content.startswith(b"PK"):
                 self.content, self.notes = repaired(name, self.content)
             self.book = fastexcel.read_excel(self.content)
         self.titles = self.book.sheet_names

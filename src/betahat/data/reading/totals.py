@@ -22,7 +22,7 @@ _SURE = re.compile(r"(?:grand total|mean|median|avg|st\w*\.? ?(?:dev|err)\w*|[ck
 _MAYBE = r"sum|all|overall|average|m(?:in|ax)(?:imum)?|count|n|sd|variance|slope|intercept"
 _SUMMARY = re.compile(rf"{_TOTAL}|(?:{_SURE.pattern}|(?:{_MAYBE})\W*)$")
 TAIL = 15  # the most rows in a closing block of statistics
-_DEEP = 16_000  # below so many rows only a sum is looked for, which dwarfs the rows around it
+_DEEP = 10_000  # in a longer block only a sum is looked for, which dwarfs the rows around it
 _ODD, _USUAL, _UNKNOWN = range(3)  # how a row's labels compare with those above
 
 
@@ -41,16 +41,14 @@ class Summaries:
         self.numbers, self.labels = witnesses(layout)
         self.total = np.zeros((3, len(self.numbers)))  # the data's counts, sums and squares
         self.bounds = [self.total]  # that total at the top, and at the latest summaries
-        self.head = np.empty((0, len(self.numbers)))
+        self.head, self.label = np.empty((0, len(self.numbers))), _TOTAL
 
     def find(self, cells: pl.DataFrame, gaps: np.ndarray, is_last: bool) -> np.ndarray:
         """Which of the next rows are summaries; `doubts` has those that may or may not be."""
         self.cells, self.gaps = cells, gaps
         self.found, self.doubts, self.labelled = np.zeros((3, cells.height), bool)
         self.tail = max(cells.height - TAIL, 1) if is_last else cells.height
-        for column in map(cells.get_column, self.labels):
-            if column.dtype == pl.String and column.head(_DEEP).str.contains(_TOTAL).any():
-                self.labelled |= column.str.contains(_TOTAL).fill_null(False).to_numpy()
+        self._find_labelled()
         if self.is_off or not (self.numbers and cells.height):
             return self.found
         self.values = pl.DataFrame([self._as_numbers(cells[name]) for name in self.numbers])
@@ -65,6 +63,18 @@ class Summaries:
                 self._check_first_row(is_first)
         return self.found
 
+    def _find_labelled(self) -> None:
+        for column in map(self.cells.get_column, self.labels):
+            if column.dtype == pl.String and column.head(_DEEP).str.contains(self.label).any():
+                self.labelled |= column.str.contains(self.label).fill_null(False).to_numpy()
+
+    def _learn_label(self, end: int) -> None:
+        """If the summaries so far have a label of their own, it is this table's word for Total."""
+        for column in self.cells.head(end).select(self.labels).select(pl.selectors.string()):
+            if ((column == column[-1]).fill_null(False).to_numpy() == self.found[:end]).all():
+                self.label += f"|^{pl.escape_regex(column[-1])}$"
+                self._find_labelled()
+
     def _walk(self) -> None:
         """Follow the rows down, each summary closing the block since the one before."""
         height, at = self.cells.height, 0
@@ -73,12 +83,12 @@ class Summaries:
         stops += [*np.flatnonzero(self.labelled)[:50].tolist(), *closing[-1:]]
         while at < height:
             block = self.total - self.bounds[-1]
-            end = at + max(256, 3 * int(block[0].max()))
-            stop = min([end, height, *(row for row in stops if row >= at)])
-            if block[0].max() > _DEEP and stop > at and self._pass(at, stop, block):
+            size = max(640 if at == 0 else 200, 3 * int(block[0].max()))
+            stop = min([at + 25 * size, height, *(row for row in stops if row >= at)])
+            if size > 3 * _DEEP and stop > at and self._pass(at, stop, block):
                 at = stop
                 continue
-            values = self.values[at : end if stop > at else at + 256].to_numpy()
+            values = self.values[at : at + (size if stop > at else 256)].to_numpy()
             above = self.total + _running(values)
             rows = {*self._suspects(values, above[:-1] - self.bounds[-1]).tolist()}
             rows |= {row - at for row in stops} | ({0} if self.found[at - 1] else set())
@@ -89,6 +99,9 @@ class Summaries:
                 continue
             self.total, self.found[at + i], at = above[i], True, at + i + 1
             self.bounds = [self.bounds[0], *self.bounds[1:][-100:], self.total]
+            if len(self.bounds) == 4:
+                self._learn_label(at)
+                stops += np.flatnonzero(self.labelled)[:50].tolist()
             if at > self.tail and all(self._is_marked(row) for row in range(at, height)):
                 self.found[at:], at = True, height
             elif len(self.bounds) == 40 and self.found[self.labelled].sum() > 30:  # proof enough
@@ -100,12 +113,11 @@ class Summaries:
     def _pass(self, start: int, stop: int, block: np.ndarray) -> bool:
         """Count these rows as data if none is large enough to be the block's sum."""
         rows = self.values[start:stop]
-        rough = rows.gather_every(1 + rows.height // _DEEP).var(0)
-        parts = rows.count().cast(pl.Float64), rows.sum(), rough, rows.min(), rows.max()
-        count, total, variance, low, high = np.nan_to_num(pl.concat(parts).to_numpy())
+        parts = [[c.count(), c.sum(), c.head(1000).var(), c.min(), c.max()] for c in rows]
+        count, total, variance, low, high = np.nan_to_num(np.array(parts, float).T)
         large = np.maximum(abs(block[1]) / 2, 10 * np.sqrt(block[2] / block[0]))
         if is_plain := not (np.maximum(high, -low) > large).any():
-            squares = count * variance + total**2 / count.clip(1)
+            squares = count * variance + total**2 / count.clip(1)  # roughly
             self.total = self.total + np.array([count, total, squares])
         return is_plain
 
@@ -150,7 +162,8 @@ class Summaries:
     def _sums_up(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
         standing, word, rows = self._standing(row), self._word(row), total[0].max()
         in_tail, is_last = row >= self.tail, row == len(self.found) - 1 >= self.tail
-        is_apart = standing == _ODD or self.gaps[row] or self.found[row - 1] or bool(word)
+        is_apart = standing == _ODD or self.gaps[row] or bool(word)
+        is_apart = is_apart or (in_tail and self.found[row - 1])
         others = []
         if in_tail and is_apart and 4 < rows <= row <= _DEEP and np.isfinite(values).sum() > 1:
             data = self.values.head(row).filter(~self.found[:row])
@@ -165,8 +178,15 @@ class Summaries:
             self.bounds.insert(-1, total + _running(values[None])[1])
         if named or rows < (3 if standing == _ODD else 5):
             return chance < (0.05 if named else 1e-7)
-        by_place = 1e-3 if len(self.bounds) > 1 else 3e-4 if is_last else 1e-5 if in_tail else 1e-7
-        is_summary = chance < (0.02 if is_apart else by_place)
+        if in_tail:
+            allowed = 0.02 if is_apart else 3e-4 if is_last else 1e-5
+        elif is_apart or (standing == _UNKNOWN and len(self.bounds) > 1):
+            allowed = (0.02 if word else 3e-3 if is_apart else 1e-4) / np.sqrt(
+                1 + blocks[-1, 0].max() / 20
+            )
+        else:
+            allowed = 1e-7
+        is_summary = chance < allowed
         self.doubts[row] = not is_summary and is_last and standing == _UNKNOWN and chance < 5e-3
         return is_summary
 

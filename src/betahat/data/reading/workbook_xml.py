@@ -1,4 +1,4 @@
-"""Repairs to an .xlsx file's XML, for what the workbook library would fail on or lose."""
+"""Checks and repairs of a workbook's XML, for what the workbook library would fail on or lose."""
 
 import io
 import re
@@ -18,6 +18,7 @@ _FORMULA = rb"<f\b[^>]*?(?:/>|>[^<]*</f>)"
 _COMPUTED = rb'(<c r="\w+")(?![^>]*t="str")[^>]*>' + _FORMULA
 _NEW_ERROR = rb'(t="e"[^>]*>(?:%b)?<v>)#(?!N/A|DIV|VALUE|REF|NAME|NUM|NULL)[^<]*' % _FORMULA
 _ELAPSED = re.compile(rb'(numFmtId)="46"|(formatCode)="[^"]*\[(?:h+|m+|s+)\][^"]*"')
+_ODS_TIME = re.compile(rb'"time" office:time-value="(-?)PT(\d+)H(\d+)M(\d+\.?\d*)S"')
 
 
 def repaired(name: str, content: bytes) -> tuple[bytes, list[str]]:
@@ -32,12 +33,21 @@ def repaired(name: str, content: bytes) -> tuple[bytes, list[str]]:
             xml = book.read(part)
             if path.startswith("xl/worksheets/") and path.endswith(".xml"):
                 xml = _without_strays(name, _with_values(xml, is_stale), notes)
+            elif path == "content.xml":
+                _require_room_for_ods(name, xml)
+                xml, times = _ODS_TIME.subn(_as_days, xml)  # the library would lose them
+                notes += [DURATIONS] if times else []
             elif path == "xl/styles.xml" and _ELAPSED.search(xml):
                 # The library would give a long duration as a date.
                 xml = _ELAPSED.sub(rb'\1\2="0"', xml)
                 notes.append(DURATIONS)
             new.writestr(path, xml)
     return copy.getvalue(), notes
+
+
+def _as_days(time: re.Match[bytes]) -> bytes:
+    days = int(time[2]) / 24 + int(time[3]) / 1440 + float(time[4]) / 86400
+    return b'"float" office:value="%b%r"' % (time[1], days)
 
 
 def _with_values(xml: bytes, is_stale: bool) -> bytes:
@@ -53,22 +63,40 @@ def _with_values(xml: bytes, is_stale: bool) -> bytes:
 
 def _without_strays(name: str, xml: bytes, notes: list[str]) -> bytes:
     """The sheet without a few cells far from the rest: the library allots every cell up to them."""
+    last_row = re.match(rb'row r="(\d{1,9})"', xml[xml.rfind(b'row r="') :])
+    width = next((26**n for n in (1, 2) if not re.search(b'c r="[A-Z]{%d}' % (n + 1), xml)), 2**14)
+    if not last_row or int(last_row[1]) * width < 2_000_000 + len(xml) / 10:
+        return xml
     cells = pl.Series([xml]).cast(pl.String).str.extract_all(_CELL)[0].str.splitn('"', 3).struct[1]
     letters = cells.str.strip_chars_end("0123456789")
     numbers = {key: column_number(key) for key in letters.unique()}
     columns = letters.replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
     rows = cells.str.strip_chars_start(ascii_uppercase).cast(pl.Int64).to_numpy()
-    if not len(cells) or rows.max() * columns.max() < 2_000_000:
+    if not len(cells):
         return xml
     far = _beyond_gap(rows, 10_000) | _beyond_gap(columns, 200)
     if 0 < len(strays := cells.filter(far)) <= min(20, len(cells) // 4):
         xml = re.sub(rf'(?s)<(\w+:|)c r="(?:{"|".join(strays)})".*?</\1c>'.encode(), b"", xml)
         notes.append(f"Skipped cells far from all others: {listing(strays)}.")
         cells, rows, columns = cells.filter(~far), rows[~far], columns[~far]
-    last = cells[int(np.argmax(rows * columns))]
-    way_out = f"A sheet has cells as far as {last}. Delete any stray ones, or save it as CSV."
-    require_memory(16 * rows.max() * columns.max(), f"Reading '{name}'", way_out)
+    _require_room(name, rows.max(), columns.max())
     return xml
+
+
+def _require_room_for_ods(name: str, xml: bytes) -> None:
+    def length(part: bytes, tag: bytes, repeat: bytes) -> int:
+        part = part[: max(part.rfind(b"office:value-type"), 0)]
+        return part.count(tag) + sum(map(int, re.findall(repeat + rb'-repeated="(\d{1,9})', part)))
+
+    for sheet in xml.split(b"</table:table>"):
+        rows = sheet.split(b"<table:table-row")[1:]
+        width = max((length(row, b"<table:table-cell", b"columns") for row in rows), default=0)
+        _require_room(name, length(sheet, b"<table:table-row", b"rows"), width)
+
+
+def _require_room(name: str, rows: int, columns: int) -> None:
+    what = f"In '{name}', a sheet that reaches row {rows:,} and column {columns:,}"
+    require_memory(16 * rows * columns, what, "Delete any stray cells, or save it as CSV.")
 
 
 def _beyond_gap(places: np.ndarray, gap: int) -> np.ndarray:
