@@ -95,6 +95,8 @@ LAYOUTS = {
     "Polish": BODY + statistic("Mediana", np.median) + statistic("Największa", np.max),
     "extremes": NAMED + statistic("Min", np.min) + statistic("Max", np.max),
     "titled statistics": NAMED + "\nSummary statistics\n" + statistic("Mean", np.mean) + "Skew,0.1,0.2\n",
+    "quartiles": ",x,y\n" + rows("{i},{x},{y}") + "count,30,30\n" + statistic("mean", np.mean) + "std,26,8\n25%,30,50\n75%,80,67\n",
+    "sums and coefficients": "x,y\n" + rows("{x},{y}") + statistic("", np.sum)[1:] + "\nb1,0.31\nb0,44.2\n",
     "bare sums": "x,y\n" + rows("{x},{y}") + statistic("", np.sum)[1:],
     "Finnish subtotals": "name,x,y\n" + grouped("Yhteensä") + statistic("Kaikki", np.sum),
     "group means": "g,x,y\n" + grouped("Moyenne {}", np.mean, "GROUP,{x},{y}"),
@@ -178,6 +180,7 @@ def test_names(saved, text, names):
         ("Men\n" + BODY + "\nWomen\n" + "id,x,y\n" + rows("s{i},{y},{x}") * 5, "header"),
         (BODY + "\nid,x,y\ns1,5,900\n", "header"),
         (BODY + "\nAnnual figures\nall,5,900\nmore,6,10\n", "cells"),
+        (BODY + "r,0.91,0.83\n", "cells"),
         (BODY + "\nPendiente,0.3,0.02\n", "cells"),
         (BODY + "term,estimate,error\nslope,0.3,0.02\nlevel,44,1.2\n", "cells"),
         (NAMED + statistic("Suma", np.sum) + "Asimetría,0.1,0.2\n", "cells"),
@@ -191,6 +194,19 @@ def test_where_two_readings_are_plausible_a_choice_gives_the_clean_table(saved, 
     choice = caught.value.choices[0]
     assert str(choice) in str(caught.value)
     assert [row[1:] for row in read(saved(text), **{option: choice}).rows()] == CLEAN
+
+
+def test_pages_under_one_header_are_joined_by_the_range_advised(saved):
+    path = saved(
+        "x y\n"
+        + rows("{x} {y}", 0, 20)
+        + "\nx y\n"
+        + rows("{x} {y}", 20)
+        + "\nIn tenths of degrees\n"
+    )
+    with pytest.raises(Ambiguous, match="A1:B33"):
+        read(path)
+    assert points(read(path, cells="A1:B33")) == CLEAN
 
 
 def test_a_first_row_of_small_numbers_may_be_names(saved):
@@ -240,6 +256,16 @@ def test_subtotals_at_any_depth(saved, monkeypatch, is_streamed, size, function)
     assert table.lazy().select("x").collect().height == 3 * size
     assert origin.place(2 * size) == f"line {2 * size + 4} of the file"
     assert origin.place(3 * size) is None
+
+
+def test_a_streamed_table_ends_where_another_begins(saved, monkeypatch):
+    monkeypatch.setattr(reading, "STREAM_TEXT_ABOVE", 0)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 2000)
+    wide = rows("{i}" + ",{x},{y}" * 5)
+    text = (
+        "id,x,y,a,b,c,d,e,f,g,h\n" + wide * 20 + "\nResiduals\nn,p,q,r,s,t,u,v,w,j,k\n" + wide * 9
+    )
+    assert points(scan(saved(text)).select("x", "y").collect()) == CLEAN * 20
 
 
 def test_no_row_of_a_long_table_is_a_mean_by_chance(saved):

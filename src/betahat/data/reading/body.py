@@ -7,8 +7,15 @@ from itertools import accumulate, pairwise
 import numpy as np
 import polars as pl
 
-from betahat.data.reading import cells as spelt
-from betahat.data.reading.cells import SPACES, Notation, Spelling
+from betahat.data.reading.cells import (
+    SPACES,
+    AmbiguousPoints,
+    Notation,
+    Spelling,
+    as_labels,
+    is_value,
+    read_column,
+)
 from betahat.data.reading.dates import DATE
 from betahat.data.reading.layout import DAY, EMPTY, RULE, VALUES, WORD, Layout, cell_kind, quoted
 from betahat.data.reading.numerals import NUMBER
@@ -54,9 +61,7 @@ class Body:
 
 def is_unbroken(cells: pl.DataFrame) -> bool:
     """Whether every row surely has values, since a named column has nothing but numbers."""
-    return any(
-        c.dtype.is_numeric() and not (c.has_nulls() or spelt.is_value(c.name)) for c in cells
-    )
+    return any(c.dtype.is_numeric() and not (c.has_nulls() or is_value(c.name)) for c in cells)
 
 
 class Trimmer:
@@ -66,22 +71,25 @@ class Trimmer:
         self, layout: Layout, spelling: Spelling, options: Options, corner: tuple[int, int]
     ) -> None:
         """`corner` counts the rows above, and the columns left of, those that the layout saw."""
-        if layout.doubt:
-            raise layout.doubt
+        if layout.doubt or not layout.names:
+            raise layout.doubt or BetahatError("There is no table in those cells.")
         self.layout, self.spelling, self.options, self.corner = layout, spelling, options, corner
         self.summaries = Summaries(layout, spelling, is_off=options.cells is not None)
         self.notes, self.runs = list(layout.notes), list[tuple[int, int, int]]()
         self.sizes = np.zeros(5, int)  # how many rows so far belong to each place
         self.within, self.previous = _TABLE, "data"
         self.after_gap = self.has_sections = self.is_untitled = False
+        self.rival_end = 0  # of the rows of data under this header again
         self.rivals: dict[int, int] = {}  # the line that opens the first _OTHER and _AGAIN
 
     def body(self, part: Part, is_last: bool = True) -> Body:
         """The rows of data in the next part."""
-        cells, lines, places = part.cells, part.lines, np.zeros(len(part.lines), np.int8)
-        gaps, first = places.astype(bool), int(self.sizes[_TABLE])
-        if self.within or self.after_gap or part.faults or not is_unbroken(cells):
+        cells, lines, first = part.cells, part.lines, int(self.sizes[_TABLE])
+        if part.faults or not is_unbroken(cells):
             places, gaps = self._places(part, is_last)
+        else:
+            places, gaps = np.full(len(lines), self.within, np.int8), np.zeros(len(lines), bool)
+            gaps[:1], self.after_gap, self.previous = self.after_gap, False, "data"
         if not (keep := (places == _TABLE) | (places == _LOOSE)).all():
             self._note(cells.filter(~keep), "line", "within or below the table")
             cells, gaps = cells.filter(keep), gaps[keep]
@@ -104,6 +112,8 @@ class Trimmer:
             starts = [] if is_one_run else (np.flatnonzero(np.diff(lines) > 1) + 1).tolist()
             for a, b in pairwise([0, *starts, len(lines)]):
                 self.runs.append((first + a, b - a, int(lines[a])))
+        if _AGAIN in places:
+            self.rival_end = self.sizes.sum() + np.flatnonzero(places == _AGAIN)[-1] + 1
         self.sizes += [np.count_nonzero(places == place) for place in range(5)]
         if is_last and self.options.header is None:
             self._refuse_rivals()
@@ -184,10 +194,11 @@ class Trimmer:
         rows, own = self.sizes[_TABLE], self.corner[0] + (self.layout.header or 0) + 1
         for place, most in (_AGAIN, rows / 4), (_OTHER, 2 * rows + 30):
             if self.sizes[place] > most or (place == _AGAIN and self.is_untitled):
+                whole = self._range(self.rival_end or self.sizes.sum())
                 message = (
                     f"Rows {own} and {self.rivals[place]} each start a table. Set the header "
                     "option (--header) to the row of the one to read. If they are one table, set "
-                    f"the cells option (--cells) to {self._range(self.sizes.sum())}."
+                    f"the cells option (--cells) to {whole}."
                 )
                 raise Ambiguous(message, "header", (own, self.rivals[place]))
 
@@ -213,18 +224,18 @@ class Trimmer:
 
         (top, left), layout = self.corner, self.layout
         first = top + (layout.start if layout.header is None else layout.header)
-        last = top + layout.start + rows - 1
+        last = max(top + layout.start + rows - 1, first)
         return xl_range(first, left + min(layout.names), last, left + max(layout.names))
 
     def _doubt(self, part: Part, places: np.ndarray) -> Ambiguous:
         row, above = int(np.argmax(places == _LOOSE)), int(self.sizes.sum())
         end = len(np.trim_zeros(places[:row] == _TABLE, "b"))
+        shown = quoted([_texts(cells) for cells in part.cells[end : row + 1].rows()])
         choices = self._range(above + end), self._range(above + len(places))
         message = (
-            f"The table may end above row {part.lines[row]}, with "
-            f"{quoted([_texts(cells) for cells in part.cells[end : row + 1].rows()])} a summary or "
-            f"another table. Set the cells option (--cells) to {choices[0]} to stop there, or to "
-            f"{choices[1]} to read every row. Subtotals within a range are read as data."
+            f"From row {part.lines[end]}, {shown} may be data, a summary or another table. Set the "
+            f"cells option (--cells) to {choices[0]} to stop above it, or to {choices[1]} to read "
+            "every row. Any subtotals within a range are read as data."
         )
         return Ambiguous(message, "cells", choices)
 
@@ -244,11 +255,11 @@ def typed(body: Body) -> tuple[pl.DataFrame, dict[str, str], dict[str, Notation]
         values, notation, note = column, body.spelling.notation, ""
         if column.dtype == pl.String and not _are_codes(column):
             try:
-                values, notation, note = spelt.read_column(column, body.spelling)
-            except spelt.AmbiguousPoints:
+                values, notation, note = read_column(column, body.spelling)
+            except AmbiguousPoints:
                 raise
             except BetahatError:  # raised again if a formula uses the column
-                values = spelt.as_labels(column, body.spelling)
+                values = as_labels(column, body.spelling)
         if note:
             notes[column.name] = f"{notes.get(column.name, '')} {note}".strip()
         notations[column.name] = notation

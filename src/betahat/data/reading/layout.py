@@ -183,7 +183,8 @@ class _Head:
         units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells) > 0
         prose = any(len(cell) >= 30 or cell.endswith("?") for cell in self.cells[i])
         is_named = self.kinds[header].count(WORD) >= self.kinds[i].count(WORD)
-        is_near = self.lengths[header] <= self.lengths[i] + 1 and i - 1 not in self.blanks
+        is_near = self.lengths[header] <= self.lengths[i] + 1
+        is_near &= i - 1 not in self.blanks or (units and not self.cells[i][0])
         is_alike = header not in self.comments or i in self.comments
         return (units or prose) and is_named and is_near and is_alike
 

@@ -34,7 +34,9 @@ def stream(files: list[TextFile]) -> tuple[pl.LazyFrame, Origin]:
         names = list(schema) if columns is None else columns
         names, row = names or list(schema)[:1], 0  # counting the rows takes one column
         for body in (body for file in files for body in _bodies(file, plain, names)):
-            notes.extend([note for note in body.notes if note not in notes])
+            notes.extend(
+                [note for note in body.notes if note not in notes][: max(9 - len(notes), 0)]
+            )
             runs.extend(body.runs[len(runs) :] if len(files) == 1 else ())
             values = (_like_sample(body.cells[name], sample, known[name], row) for name in names)
             batch = pl.DataFrame([column.cast(schema[column.name]) for column in values])

@@ -19,11 +19,14 @@ _SUM = r"(?:totals?|totale|totaal|gesamt\w*|summe|ergebnis|итого?|合计|�
 _TOTAL = rf"(?i)^(?:(?:grand|sub|overall)[ -]?)?{_SUM}\b|^.* {_SUM}$"
 # Words that never name a row of data, and words that may: Average is a grade, and Max a person.
 _SURE = re.compile(r"(?:grand total|mean|median|avg|st\w*\.? ?(?:dev|err)\w*|[ck]orr?[eé]la\w*)\W*")
-_MAYBE = r"sum|all|overall|average|m(?:in|ax)(?:imum)?|count|n|sd|variance|slope|intercept"
+_MAYBE = r"sum|all|overall|average|m(?:in|ax)(?:imum)?|count|n|st?d|variance|slope"
 _SUMMARY = re.compile(rf"{_TOTAL}|(?:{_SURE.pattern}|(?:{_MAYBE})\W*)$")
 TAIL = 15  # the most rows in a closing block of statistics
 _DEEP = 10_000  # in a longer block only a sum is looked for, which dwarfs the rows around it
 _ODD, _USUAL, _UNKNOWN = range(3)  # how a row's labels compare with those above
+# The chance that will do for a row labelled Total, one set apart, one near the end, and
+# any other.
+_IF_NAMED, _IF_APART, _IF_LATE, _IF_PLAIN = 0.05, 0.02, 3e-4, 1e-7
 
 
 def witnesses(layout: Layout) -> tuple[list[str], list[str]]:
@@ -71,7 +74,7 @@ class Summaries:
     def _learn_label(self, end: int) -> None:
         """If the summaries so far have a label of their own, it is this table's word for Total."""
         for column in self.cells.head(end).select(self.labels).select(pl.selectors.string()):
-            if ((column == column[-1]).fill_null(False).to_numpy() == self.found[:end]).all():
+            if column[-1] and np.array_equal(column.eq_missing(column[-1]), self.found[:end]):
                 self.label += f"|^{pl.escape_regex(column[-1])}$"
                 self._find_labelled()
 
@@ -127,7 +130,7 @@ class Summaries:
         sums = abs(values - total) <= self.unit * np.sqrt(count) + 1e-3 * abs(total)
         means = 100 * (values - total / count) ** 2 <= (squares - total**2 / count) / count
         rows = np.flatnonzero(2 * (sums | means).sum(1) >= np.isfinite(values).sum(1).clip(1))
-        return rows[self._chance(values[rows], above[rows]) < 0.05]
+        return rows[self._chance(values[rows], above[rows]) < _IF_NAMED]
 
     def _chance(
         self,
@@ -146,17 +149,15 @@ class Summaries:
         allowed = rounding * np.where(bulk > 2, np.sqrt(count), 1)
         is_sum = off <= (np.maximum(allowed, 1e-3 * abs(total)) if named else allowed)
         as_sum = (np.maximum(unit, off) / abs(total) / bulk**6).clip(np.where(bulk < 2, 1e-4, 0), 1)
-        as_sum[~is_sum | lone | (unit >= 1) & (abs(values) <= 10) & (not named)] = (
-            1  # as ratings do
-        )
+        is_rating = (unit >= 1) & (abs(values) <= 10) & (not named)
+        as_sum[~is_sum | lone | is_rating] = 1
         statistics = [total, mean, spread, spread**2, spread / np.sqrt(count), *others]
         agrees = np.any(np.broadcast_arrays(*(abs(values - s) <= rounding for s in statistics)), 0)
         narrow = unit / (2.5 * spread) * np.where(unit < self.unit, 0.004, 1)  # finer than data
         # Data is often near one of these statistics, so they count for half as much as a sum.
-        as_other = np.where(
-            agrees & (narrow < 0.1) & ~lone & (values != 0), np.sqrt(narrow.clip(1e-6)), 1
-        )
-        chances = np.where(agrees | is_sum, np.fmin(as_sum, as_other), 30)
+        is_telling = agrees & (narrow < 0.1) & ~lone & (values != 0)
+        as_other = np.where(is_telling, np.sqrt(narrow.clip(1e-6)), 1)
+        chances = np.where(agrees | is_sum, np.fmin(as_sum, as_other), 30)  # a miss counts against
         return np.where(np.isfinite(values) & (count > 1), chances, 1).prod(1)
 
     def _sums_up(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
@@ -174,44 +175,46 @@ class Summaries:
             return True
         named, blocks = self.labelled[row], total - np.array(self.bounds)
         chance = self._chance(values, blocks, others, named).min()
-        if named and chance >= 0.05:  # yet it may close a block
-            self.bounds.insert(-1, total + _running(values[None])[1])
-        if named or rows < (3 if standing == _ODD else 5):
-            return chance < (0.05 if named else 1e-7)
-        if in_tail:
-            allowed = 0.02 if is_apart else 3e-4 if is_last else 1e-5
-        elif is_apart or (standing == _UNKNOWN and len(self.bounds) > 1):
-            allowed = (0.02 if word else 3e-3 if is_apart else 1e-4) / np.sqrt(
-                1 + blocks[-1, 0].max() / 20
+        if named:
+            if chance >= _IF_NAMED:  # yet it may close a block
+                self.bounds.insert(-1, total + _running(values[None])[1])
+            return chance < _IF_NAMED
+        if rows < (3 if standing == _ODD else 5):
+            return chance < _IF_PLAIN
+        if not in_tail:  # the longer the block, the more rows have had their chance
+            is_expected = standing == _UNKNOWN and len(self.bounds) > 1
+            allowed = (
+                _IF_APART if word else _IF_APART / 6 if is_apart else is_expected * _IF_LATE / 3
             )
-        else:
-            allowed = 1e-7
-        is_summary = chance < allowed
-        self.doubts[row] = not is_summary and is_last and standing == _UNKNOWN and chance < 5e-3
+            return chance < max(allowed / np.sqrt(1 + blocks[-1, 0].max() / 20), _IF_PLAIN)
+        is_summary = chance < (_IF_APART if is_apart else _IF_LATE)
+        is_near = standing == _UNKNOWN and chance < _IF_APART / 4
+        # Fractions under columns of large numbers may be correlations.
+        is_fraction = (abs(values) < 1) & (values != 0) & (total[2] > 25 * total[0])
+        is_unlike = standing == _ODD and is_fraction.sum() == np.isfinite(values).sum() > 1
+        self.doubts[row] = is_last and not is_summary and (is_near or is_unlike)
         return is_summary
 
     def _is_named(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
         """Whether a closing row has a word of its own, such as Average, that holds true."""
         later = range(row + 1, len(self.found))
         word = self._word(row, most=1)
-        if _SURE.fullmatch(word) or word in (str(self.cells[row, n]).lower() for n in self.numbers):
+        if _SURE.fullmatch(word):
             return True
         if word in ("min", "max"):
             return {"min", "max"} <= {word, *map(self._word, later)}
         if not (word and all(map(self._is_marked, later))):
             return False
+        if word in (str(self.cells[row, name]).lower() for name in self.numbers):
+            return True
         (count, sums, squares), filled = total, np.isfinite(values)
         # A pivot table's total stands below its groups' totals, which add up to it too.
-        shares = (1, 2, 3) if count.max() > 5 else (1,)
-        is_sum = any(
-            (np.isclose(values * k, sums, 1e-3, 0) & (abs(sums) > np.sqrt(squares))).any()
-            for k in shares
-        )
+        shares = np.arange(1, 4 if count.max() > 5 else 2)[:, None]
+        is_sum = (np.isclose(values * shares, sums, 1e-3, 0) & (sums**2 > squares)).any()
         is_beyond = count.max() >= 10 and filled.any() and (values > abs(sums))[filled].all()
         near = (values - sums / count) ** 2 < (squares - sums**2 / count) / count / 400
-        return 2 * near.sum() > filled.sum() or (
-            word not in ("n", "all", "average") and (is_sum or is_beyond)
-        )
+        may_add = word not in ("n", "all", "average")
+        return 2 * near.sum() > filled.sum() or (may_add and (is_sum or is_beyond))
 
     def _word(self, row: int, most: int = 0) -> str:
         """A cell of the row such as 'total' or 'mean', unless its column has many of them."""
@@ -234,7 +237,10 @@ class Summaries:
             if len(before) < 3 or label in before or (label and label in after):
                 standings.append(_USUAL)
             elif all(re.search(r"\d", str(cell)) for cell in before):
-                standings.append(_USUAL if re.search(r"\d", str(label)) else _ODD)
+                is_numeric = not any(str(cell)[:1].isalpha() for cell in before)
+                is_alike = re.search(r"^\W*\d" if is_numeric else r"\d", str(label))
+                is_quantile = "%" in str(label) and "%" not in str(before[-1])
+                standings.append(_USUAL if is_alike and not is_quantile else _ODD)
             elif label is None or 2 * len(set(before)) <= len(before):
                 standings.append(_ODD)
         return min(standings)
@@ -244,10 +250,8 @@ class Summaries:
 
     def _check_last_rows(self) -> None:
         """Judge the few rows that follow the last summary, or the table's only gap."""
-        after, gaps = (
-            np.flatnonzero(self.found[self.tail :]) + self.tail + 1,
-            np.flatnonzero(self.gaps),
-        )
+        after = np.flatnonzero(self.found[self.tail :]) + self.tail + 1
+        gaps = np.flatnonzero(self.gaps)
         first = after[-1] if len(after) else gaps[0] if len(gaps) == 1 else 0
         rows = range(first, len(self.found)) if first >= self.tail else ()
         if (standings := set(map(self._standing, rows))) and _USUAL not in standings:
@@ -260,7 +264,7 @@ class Summaries:
         first, named = self.head[0], self.is_first_named
         blocks = np.concatenate([_running(self.head[1:]), self.total - _running(first[None])[1:]])
         blocks = blocks[np.isclose(first, blocks[:, 1], 1e-3, 0).any(1)]
-        if (self._chance(first, blocks, (), named) < (0.05 if named else 1e-7)).any():
+        if (self._chance(first, blocks, (), named) < (_IF_NAMED if named else _IF_PLAIN)).any():
             rows, upward = np.flatnonzero(~self.found)[::-1], Summaries(self.layout, self.spelling)
             self.found[rows] = upward.find(self.cells[rows], self.gaps[rows], False)
             if not (is_whole and self.found[0]):
