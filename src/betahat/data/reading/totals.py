@@ -105,7 +105,7 @@ class Summaries:
             if len(self.bounds) == 4:
                 self._learn_label(at)
                 stops += np.flatnonzero(self.labelled)[:50].tolist()
-            if at > self.tail and all(self._is_marked(row) for row in range(at, height)):
+            if at > self.tail and self._all_marked_below(at - 1):
                 self.found[at:], at = True, height
             elif len(self.bounds) == 40 and self.found[self.labelled].sum() > 30:  # proof enough
                 self.found |= self.labelled
@@ -203,7 +203,7 @@ class Summaries:
             return True
         if word in ("min", "max"):
             return {"min", "max"} <= {word, *map(self._word, later)}
-        if not (word and all(map(self._is_marked, later))):
+        if not (word and self._all_marked_below(row)):
             return False
         if word in (str(self.cells[row, name]).lower() for name in self.numbers):
             return True
@@ -213,6 +213,7 @@ class Summaries:
         is_sum = (np.isclose(values * shares, sums, 1e-3, 0) & (sums**2 > squares)).any()
         is_beyond = count.max() >= 10 and filled.any() and (values > abs(sums))[filled].all()
         near = (values - sums / count) ** 2 < (squares - sums**2 / count) / count / 400
+        near |= (values == count) & (word in ("n", "count"))
         may_add = word not in ("n", "all", "average")
         return 2 * near.sum() > filled.sum() or (may_add and (is_sum or is_beyond))
 
@@ -225,10 +226,9 @@ class Summaries:
                     return word
         return ""
 
-    def _standing(self, row: int) -> int:
-        """Whether a row's labels are like those of the data above it."""
-        closing = np.flatnonzero(self.found[self.tail : row] | self.gaps[self.tail : row])
-        start, end = max(row - 30, 0), self.tail + closing[-1] if len(closing) else row
+    def _standing(self, row: int, end: int = 0) -> int:
+        """Whether a row's labels are like those of the data above it, or above the row `end`."""
+        start, end = max(row - 30, 0), end or row
         above = np.flatnonzero(~self.found[start:end]).tolist()
         standings = [_UNKNOWN]
         for name in self.labels:
@@ -245,8 +245,9 @@ class Summaries:
                 standings.append(_ODD)
         return min(standings)
 
-    def _is_marked(self, row: int) -> bool:
-        return bool(self._word(row)) or self._standing(row) == _ODD
+    def _all_marked_below(self, end: int) -> bool:
+        rows = range(end + 1, len(self.found))
+        return all(self._word(row) or self._standing(row, end) == _ODD for row in rows)
 
     def _check_last_rows(self) -> None:
         """Judge the few rows that follow the last summary, or the table's only gap."""
@@ -254,7 +255,7 @@ class Summaries:
         gaps = np.flatnonzero(self.gaps)
         first = after[-1] if len(after) else gaps[0] if len(gaps) == 1 else 0
         rows = range(first, len(self.found)) if first >= self.tail else ()
-        if (standings := set(map(self._standing, rows))) and _USUAL not in standings:
+        if (standings := {self._standing(row, first) for row in rows}) and _USUAL not in standings:
             is_block = self.gaps[self.tail : first + 1].any() and (len(after) or self._word(first))
             self.found[first:] = is_block
             self.doubts[first] = not is_block and (len(after) or _ODD in standings)
