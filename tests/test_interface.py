@@ -46,6 +46,7 @@ FUNCTIONS = {
     "bootstrap": lambda fit: bh.bootstrap(fit, draws=10),
     "forecast": lambda fit: bh.forecast(fit, 2, {"cyl": 6, "qsec": 18}, time="wt", step=0.1),
     "means": lambda fit: bh.means(fit, "cyl"),
+    "score": lambda fit: bh.score(fit, NEW | {"mpg": [20.0]}),
     "anova of two": lambda fit: bh.anova(fit, fit),
     "report": lambda fit: bh.report(fit, io.BytesIO(), format="xlsx"),
 }

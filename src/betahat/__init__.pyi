@@ -26,7 +26,10 @@ from .analysis.panels.tables import first_stage as first_stage
 from .analysis.panels.tables import fixed_effects as fixed_effects
 from .analysis.selection.compare import compare as compare
 from .analysis.selection.cross_validation import cross_validate as cross_validate
+from .analysis.selection.score import score as score
 from .analysis.selection.step import step as step
+from .analysis.selection.subsets import Subsets as Subsets
+from .analysis.selection.subsets import subsets as subsets
 from .data.datasets import dataset as dataset
 from .data.reading.read import read as read
 from .data.sources.input_table import Data as Data

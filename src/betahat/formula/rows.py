@@ -1,6 +1,6 @@
 """A formula and its data, as rows of Z = [1, X, y] that can be read again and again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from operator import add
@@ -51,6 +51,7 @@ class Rows:
     clusters: tuple[str, ...] = ()  # columns of labels that a row must have
     single: frozenset[str] = frozenset()  # columns stored as Float32
     excluded: Array | None = None  # places of rows to leave out, in order
+    keeps_levels: bool = False  # a level without rows keeps its column, for other rows' sake
     surveyed: Census | None = None
     only_chunk: Chunk | None = None  # kept where all the rows make one small chunk
     where: str | None = None
@@ -91,7 +92,9 @@ class Rows:
             census, summary = self._counted_pass(summarise, merge, size)
         if not census.used:
             raise BetahatError(" ".join(["No row can be used.", *census.notes()]))
-        levels = {k: _used(k, v, census.level_counts[k]) for k, v in design.levels.items()}
+        levels = design.levels
+        if not self.keeps_levels:
+            levels = {k: _used(k, v, census.level_counts[k]) for k, v in levels.items()}
         if levels != design.levels:
             design = design.with_terms([term.variables for term in design.terms], levels)
             return replace(self, design=design).survey(summarise, merge, size)
@@ -292,12 +295,13 @@ def prepare(
     needs_response: bool = True,
     where: str | None = None,
     panel: bool = False,
+    by: Mapping[str, str] = {},
 ) -> Rows:
     """Learn a design from a formula and data, or from arrays.
 
     `weights` and each of `clusters` is a column's name, or one value for each row. Rows that
     do not meet the condition `where` are left out before anything is learned. `panel` allows
-    absorbed factors and instruments.
+    absorbed factors and instruments. `by` has more columns for the source, by their names there.
     """
     if not isinstance(intercept, bool | int | np.bool_):
         raise BetahatError("intercept must be True or False.")
@@ -310,7 +314,8 @@ def prepare(
     elif not intercept:
         raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
     table = InputTable(data, lambda names: _has_columns(formula, names))
-    parts = outline(formula, table.formula_names(formula))
+    by = {alias: Names(table.names).find(name) for alias, name in by.items()}
+    parts = outline(formula, table.formula_names(formula, list(by.values())))
     if needs_response and parts.response is None:
         raise BetahatError("The formula needs a response before the '~', as in 'price ~ size'.")
 
@@ -320,7 +325,7 @@ def prepare(
             "here, add it as a term, as in 'y ~ x + factor(group)'."
         )
 
-    wanted, extra = dict(parts.columns), {}
+    wanted, extra = {**parts.columns, **by}, {}
 
     def add_column(given: Any, label: str) -> str:
         if not isinstance(given, str):

@@ -28,9 +28,7 @@ def compare(*fits: Fit | Sequence[Fit]) -> Result:
     """
     models, notes = on_common_rows(flattened(fits), "compare")
     glances = [fit.glance().row(0, named=True) for fit in models]
-    table: dict[str, Any] = {"model": [fit.formula for fit in models]}
-    if len({fit.method for fit in models}) > 1 or len(set(table["model"])) < len(models):
-        table["method"] = [fit.method for fit in models]
+    table = model_columns(models)
     table |= {name: np.array([g.get(name) for g in glances], float) for name in _COLUMNS}
     table["loo_rmse"] = np.array([_leave_one_out(fit) ** 0.5 for fit in models])
     table["nobs"] = [fit.nobs for fit in models]
@@ -38,9 +36,16 @@ def compare(*fits: Fit | Sequence[Fit]) -> Result:
         "RMSE, MAE and R² are of the rows fitted, and favour larger models. "
         "loo_rmse is of each row when it is left out."
     )
-    if len({fit.design.intercept for fit in models}) > 1:
+    if len({fit.design.has_constant for fit in models}) > 1:
         notes.append("R² is uncentred without an intercept, and not comparable with the others.")
     return Result("Comparison of models (lower is better, except for R²)", frame(table), notes)
+
+
+def model_columns(fits: Sequence[Fit]) -> dict[str, Any]:
+    """The first columns of a table of models: the formula, and the method where that helps."""
+    formulas, methods = [fit.formula for fit in fits], [fit.method for fit in fits]
+    alike = len({*methods}) == 1 and len({*formulas}) == len(fits)
+    return {"model": formulas} if alike else {"model": formulas, "method": methods}
 
 
 def on_common_rows(given: Sequence[object], question: str) -> tuple[list[Fit], list[str]]:
@@ -50,15 +55,22 @@ def on_common_rows(given: Sequence[object], question: str) -> tuple[list[Fit], l
     if len({rows.census.read for rows in every}) > 1:
         sizes = " and ".join(f"{rows.census.read:,}" for rows in every)
         raise BetahatError(f"The models were fitted to different data, of {sizes} rows.")
-    left_out = reduce(np.union1d, [rows.left_out() for rows in every])
-    common = every[0].census.read - len(left_out)
+    given_sizes = [fit.nobs for fit in fits]
+    while True:  # with absorbed effects, leaving rows out can make others singletons
+        left_out = reduce(np.union1d, [rows.left_out() for rows in every])
+        if not (common := every[0].census.read - len(left_out)):
+            raise BetahatError(f"{question}() needs rows that every model uses, and has none.")
+        if all(fit.nobs == common for fit in fits):
+            break
+        fits = [
+            fit if fit.nobs == common else fit.estimator.fit(rows.without(left_out))
+            for fit, rows in zip(fits, every)
+        ]
+        every = [fit.require_rows(question) for fit in fits]
+    require_same_rows(every)
     note = f"All the figures are on the {count(common, 'row')} that every model can use"
-    if refitted := sum(fit.nobs != common for fit in fits):
+    if refitted := sum(size != common for size in given_sizes):
         note += f"; {refitted} of the {len(fits)} had more, and were fitted again"
-    fits = [
-        f if f.nobs == common else f.estimator.fit(r.without(left_out)) for f, r in zip(fits, every)
-    ]
-    require_same_rows([fit.require_rows(question) for fit in fits])
     return fits, [f"{note}."]
 
 

@@ -45,10 +45,10 @@ class InputTable:
         self.whole = _source_of(as_table(data, wanted))
         self.names = self.whole.names
 
-    def formula_names(self, formula: str) -> tuple[str, ...]:
-        """The columns that a formula sees. A stored pandas index is one only if it is named, so
-        that it is no part of `.`."""
-        index = self.origin.index if self.origin else ()
+    def formula_names(self, formula: str, apart: Sequence[str] = ()) -> tuple[str, ...]:
+        """The columns that a formula sees. A stored pandas index, or a column in `apart`, is one
+        only if it is named, so that it is no part of `.`."""
+        index = (*(self.origin.index if self.origin else ()), *apart)
         hidden = {
             name
             for name in index
