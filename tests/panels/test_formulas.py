@@ -1,13 +1,20 @@
 """What users may write after a '|', the data that they may absorb, and what is refused."""
 
+import base64
 import datetime
+import hashlib
+import json
 import pickle
 import subprocess
 import sys
+from functools import reduce
+from operator import getitem
 
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
@@ -308,3 +315,57 @@ def test_a_panel_needs_no_compiler_and_a_plain_fit_no_sparse_solver():
         "str(bh.lm('mpg ~ wt | cyl + gear', cars)); assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_workers_in_other_processes(table):
+    formula = "y ~ a | person + firm | d1 ~ z1 + z2"
+    wanted = bh.lm(formula, table, cluster="firm")
+    frame = dd.from_pandas(table.to_pandas(), npartitions=3)
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
+        fit = bh.lm(formula, frame, cluster="firm")
+        same(fit, wanted)
+        assert fit.instruments.tests.corrected == pytest.approx(wanted.instruments.tests.corrected)
+        assert_allclose(fit.predict(frame)["fit"], wanted.predict(table)["fit"])
+
+
+def test_stepwise_search_keeps_the_absorbed_factors(table):
+    chosen = bh.step(bh.lm("y ~ a + b + region + w | person + year", table), "bic")
+    assert chosen.formula == "y ~ a + b | person + year"
+    same(chosen, bh.lm(MODEL, table))
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["absorbed", "df"], 10**6),
+        (["absorbed", "factors"], []),
+        (["absorbed", "factors", 0, "levels"], [[1, 1]]),
+        (["absorbed", "factors", 0, "levels"], [[]]),
+        (["absorbed", "factors", 0, "effects"], "AAAA"),
+        (["absorbed_factors", 0], ["poly(a, 2)"]),
+        (["absorbed_factors", 0], ["unknown"]),
+        (["instrumented"], ["b"]),
+        (["instrument_tests", "conditional"], {}),
+        (["method"], "quantile"),
+    ],
+)
+def test_a_saved_panel_whose_members_disagree_is_refused(table, path, value, tmp_path):
+    bh.save(bh.lm("y ~ a | person | d1 ~ z1", table), file := tmp_path / "m.json")
+    document = json.loads(file.read_text())
+    reduce(getitem, path[:-1], document["model"])[path[-1]] = value
+    document["sha256"] = hashlib.sha256(json.dumps(document["model"]).encode()).hexdigest()
+    file.write_text(json.dumps(document))
+    with pytest.raises(bh.BetahatError, match="damaged"):
+        bh.load(file)
+
+
+def test_another_program_can_predict_from_a_saved_panel(table, tmp_path):
+    fit = bh.lm(MODEL, table)
+    bh.save(fit, tmp_path / "m.json")
+    model = json.loads((tmp_path / "m.json").read_text())["model"]
+    row, saved = table.row(0, named=True), model["coefficients"]
+    found = saved["base"] + np.subtract([1, row["a"], row["b"]], saved["center"]) @ saved["slopes"]
+    for (name,), factor in zip(model["absorbed_factors"], model["absorbed"]["factors"]):
+        effects = np.frombuffer(base64.b64decode(factor["effects"]), "<f8")
+        found += effects[factor["levels"][0].index(row[name])]
+    assert found - model["absorbed"]["average"] == pytest.approx(fit.augment()["fitted"][0])

@@ -170,6 +170,12 @@ class Design:
         """In Z, of the columns of the terms that have these labels."""
         return [j for t in self.terms if t.label in labels for j in range(t.start, t.stop)]
 
+    @property
+    def own_places(self) -> list[int]:
+        """All of Z's but the instruments'."""
+        last = len(self.names)
+        return [*range(min(self.places(self.instruments), default=last)), last]
+
     def without_instruments(self) -> "Design":
         """The design of the model's own terms, which remembers this one."""
         own = [term.variables for term in self.terms if term.label not in self.instruments]

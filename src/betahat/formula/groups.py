@@ -15,10 +15,8 @@ from betahat.formula.functions import evaluate
 from betahat.formula.functions.evaluation import check, unwrapped
 from betahat.formula.levels import Levels
 from betahat.numerics.block import Array
-from betahat.numerics.keys import KeyIndex, distinct_keys
+from betahat.numerics.keys import PIECE, KeyIndex, distinct_keys
 from betahat.numerics.sampling import scramble
-
-_PIECE = 2**17  # rows whose codes are found at once
 
 
 def label_column(design: Design, variable: str, batch: Batch) -> pl.Series:
@@ -80,8 +78,8 @@ class Groups:
         """From label columns with no missing value; and each row's code."""
         keys = keys_of(columns)
         index, codes = KeyIndex(distinct := distinct_keys(keys)), np.empty(len(keys), np.int32)
-        for start in range(0, len(keys), _PIECE):
-            codes[start : start + _PIECE] = index.find(keys[start : start + _PIECE])
+        for start in range(0, len(keys), PIECE):
+            codes[start : start + PIECE] = index.find(keys[start : start + PIECE])
         if len(columns) == 1 and columns[0].dtype.is_signed_integer():
             values = [pl.Series(distinct)]
         else:

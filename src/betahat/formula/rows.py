@@ -189,10 +189,10 @@ class Rows:
         with np.errstate(all="ignore"):
             return replace(rows, only_chunk=rows._encoder(False)(self.only_chunk.batch))
 
-    def with_instruments(self) -> "Rows":
-        """Rows that are not yet surveyed, with any instruments as their last terms."""
-        whole = self.design.with_instruments
-        return replace(self, design=whole) if whole else self
+    def as_prepared(self) -> "Rows":
+        """Not yet surveyed nor demeaned, and with any instruments as their last terms."""
+        rows = replace(self, surveyed=None, only_chunk=None, grouping=None, within=None)
+        return replace(rows, design=self.design.with_instruments or self.design)
 
     def without_instruments(self) -> "Rows":
         """Surveyed rows, with only the model's own terms. A row still needs its instruments."""

@@ -56,8 +56,11 @@ def predictions(
     if effects and at_average_effects(design, new):
         predictor, effects = _without_absorbed_nulls(predictor, effects), ()
 
-    @np.errstate(all="ignore")
     def visit(batch: Batch) -> list[Array]:
+        with np.errstate(all="ignore"):  # as a decorator, it could not be sent to a cluster
+            return predicted(batch)
+
+    def predicted(batch: Batch) -> list[Array]:
         chunk = encode(design, batch, fitting=False)
         centred = predictor.centred(chunk.block)
         fitted = predictor.fitted(centred) + chunk.offset

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.block import Array
+from betahat.numerics.parallel import in_threads
+
+_MANY = 2**18  # groups: summing by more waits for memory, and holds up the threads that feed it
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,15 @@ class GroupSums:
         if not self.waiting:
             return np.asarray(self.summed)
         codes = np.concatenate([codes for codes, _ in self.waiting], dtype=np.intp)
-        width = len(self.waiting[0][1])
-        totals = np.zeros((width, self.groups)) if self.summed is None else self.summed
-        for j, total in enumerate(totals):
+
+        def total(j: int) -> Array:
             pieces = [columns[j] for _, columns in self.waiting]
             column = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-            total += np.bincount(codes, column, self.groups)
+            return np.bincount(codes, column, self.groups)
+
+        width = len(self.waiting[0][1])
+        totals = np.zeros((width, self.groups)) if self.summed is None else self.summed
+        each = in_threads if self.groups > _MANY else map
+        for own, found in zip(totals, each(total, range(width))):
+            own += found
         return totals

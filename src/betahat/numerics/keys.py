@@ -6,6 +6,7 @@ from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
 
 ABSENT = -1
+PIECE = 2**17  # keys at a time, whose temporary arrays stay in the cache
 
 
 def distinct_keys(keys: Array) -> Array:
@@ -13,7 +14,8 @@ def distinct_keys(keys: Array) -> Array:
     low, high = int(keys.min()), int(keys.max())
     if _is_compact(low, high, len(keys)):
         present = np.zeros(high - low + 1, bool)
-        present[keys - low] = True
+        for start in range(0, len(keys), PIECE):
+            present[keys[start : start + PIECE] - low] = True
         return low + np.flatnonzero(present)
     ordered = np.sort(keys)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])]

@@ -45,11 +45,11 @@ class Absorption:
     means: Array  # of Z, less the shift
     references: list[_Reference]  # for each factor after the first
 
-    def parts(self, fitted: LinearPredictor, columns: Array) -> tuple[LinearPredictor, Absorbed]:
-        """From a fit to these `columns` of the rows: the predictor for raw rows, at the average
-        effect, and the effects."""
+    def parts(self, fitted: LinearPredictor) -> tuple[LinearPredictor, Absorbed]:
+        """From a fit to the rows: the predictor for raw rows at the average effect; the effects."""
         within, design, grouping = self.rows.within, self.rows.design, self.rows.grouping
         assert grouping and within and within.spreads is not None
+        columns = design.own_places
         # The effects of the residual's combination of the columns are the model's.
         combinations = np.zeros((len(within.shift), 1 + len(fitted.slack)))
         combinations[columns] = np.column_stack([-fitted.slopes, fitted.nulls])

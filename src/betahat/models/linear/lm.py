@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,27 +13,19 @@ from betahat.display import Heading, Section, Table, note_sections, number, p_va
 from betahat.errors import count, listing
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows, prepare
-from betahat.models.absorbed import Absorbed
 from betahat.models.fit import CoefficientFit, Estimator
-from betahat.models.instruments import WEAK, Instruments
+from betahat.models.instruments import WEAK
+from betahat.models.linear.estimates import Estimates
 from betahat.models.linear.least_squares import (
     aliasing_notes,
     least_squares,
-    require_room,
-    root_of,
-    solve_root,
-    surveyed_moments,
 )
-from betahat.models.linear.two_stage import TwoStages
 from betahat.models.printing import coefficient_sections, error_sizes
-from betahat.models.row_values import RowValues
 from betahat.models.tables import information_criteria, one_row
-from betahat.models.variance import Scores, Vcov, choose, cluster_columns
+from betahat.models.variance import Vcov, choose, cluster_columns
 from betahat.numerics.block import Array
-from betahat.numerics.covariance import Covariance, Test
+from betahat.numerics.covariance import Test
 from betahat.numerics.inference import Inference
-from betahat.numerics.parallel import one_blas_thread
-from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
 
@@ -95,76 +87,30 @@ class LeastSquares(Estimator):
         return "least squares"
 
     def fit(self, rows: Rows) -> "LinearFit":
-        if not rows.design.is_plain:
-            with one_blas_thread():  # its idle threads would spin, and slow ours
-                return self._fit_panel(rows.with_instruments())
-        rows, solution = least_squares(rows)
-        values = RowValues.of_solution(solution)
-        errors = Scores(rows, values, solution).covariance(
-            solution.df_residual, self.vcov, self.lags
-        )
-        return self._result(rows, solution, values, *errors)
-
-    def _fit_panel(self, rows: Rows) -> "LinearFit":
-        """With absorbed effects, instruments or both."""
-        from betahat.models.linear.absorbing import absorb  # SciPy's sparse solvers load slowly
-        from betahat.models.linear.grouped_rows import survey_groups
-
-        require_room(rows.design)
-        absorption, notes = None, []
-        if rows.labels:
-            grouped = survey_groups(rows)
-            rows, notes = grouped.rows, list(grouped.notes)
-        if rows.design.absorbed:
-            absorption = absorb(grouped)
-            rows, root = absorption.rows, absorption.root
+        if rows.design.is_plain:
+            found = Estimates.of(*least_squares(rows), self.vcov, self.lags)
         else:
-            rows, moments = surveyed_moments(rows)
-            root = root_of(rows, moments)
+            from betahat.models.linear.panel import estimate_panel  # scipy.sparse loads slowly
 
-        if rows.design.instrumented:
-            stages = TwoStages(rows, root, self.vcov, self.lags)
-            solution, columns, instruments = stages.solution, stages.columns, stages.part()
-            covariance, about_errors = stages.covariance()
-            values = replace(RowValues.of_solution(solution), leverage=None)
-            rows, notes = rows.without_instruments(), [*notes, *stages.notes()]
-        else:
-            solution, columns, instruments = solve_root(rows, root), np.arange(len(root.size)), None
-            values = RowValues.of_solution(solution)
-            scores = Scores(rows, values, solution)
-            covariance, about_errors = scores.covariance(solution.df_residual, self.vcov, self.lags)
-        parts = absorption.parts(solution.predictor, columns) if absorption else None
-        return self._result(
-            rows, solution, values, covariance, [*notes, *about_errors], parts, instruments
+            found = estimate_panel(rows, self.vcov, self.lags)
+        rows, solution, absorbed = found.rows, found.solution, found.absorbed
+        inference = Inference(
+            found.predictor, solution, solution.effects, found.covariance, has_level=not absorbed
         )
-
-    def _result(
-        self,
-        rows: Rows,
-        solution: Solution,
-        values: RowValues,
-        covariance: Covariance,
-        notes: Sequence[str],
-        absorbed_parts: tuple[LinearPredictor, Absorbed] | None = None,
-        instruments: Instruments | None = None,
-    ) -> "LinearFit":
-        design, before = rows.design, rows.within.spreads if rows.within else None
-        predictor, absorbed = absorbed_parts or (solution.predictor, None)
-        inference = Inference(predictor, solution, solution.effects, covariance, not absorbed)
         notes = [
-            *aliasing_notes(design, solution, before),
-            *_exactness_notes(design, solution),
-            *notes,
-            *_absence_notes(design, inference),
+            *aliasing_notes(rows.design, solution, absorbed.spreads if absorbed else None),
+            *_exactness_notes(rows.design, solution),
+            *found.notes,
+            *_absence_notes(rows.design, inference),
         ]
         return LinearFit(
             **LinearFit.shared_fields(rows, notes),
             estimator=self,
-            row_values=values,
+            row_values=found.values,
             inference=inference,
-            solution=None if instruments else solution,
+            solution=None if found.instruments else solution,
             absorbed=absorbed,
-            instruments=instruments,
+            instruments=found.instruments,
             squares=solution,
             log_weight=rows.census.log_weight,
         )
@@ -178,7 +124,7 @@ def _exactness_notes(design: Design, solution: Solution) -> list[str]:
             f"With {count(solution.root.count, 'row')} and as many coefficients, the equations are "
             "solved exactly. Nothing is left to measure the error, so there are no tests."
         ]
-    if solution.root.is_constant(-1) and design.absorbed:
+    if design.absorbed and not _total(solution):
         return [f"The absorbed effects fit {design.response} exactly, so there are no tests."]
     if solution.root.is_constant(-1) and design.intercept:
         return [f"The response {design.response} is constant: there is no R² and no test."]
@@ -315,7 +261,7 @@ def _total(squares: Solution) -> float:
     rounding error."""
     root = squares.root
     length = math.hypot(root.spread[-1], 0 if squares.has_intercept else root.matrix[0, -1])
-    return 0.0 if root.is_constant(-1) and length <= 8 * EPSILON * root.size[-1] else length**2
+    return 0.0 if length <= 64 * EPSILON * root.size[-1] else length**2
 
 
 def _f_test(test: Test) -> str:

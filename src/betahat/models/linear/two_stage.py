@@ -14,10 +14,11 @@ from scipy import special
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.rows import Rows
 from betahat.models.instruments import Instruments, InstrumentTests
+from betahat.models.linear.estimates import Estimates
 from betahat.models.row_values import RowValues
 from betahat.models.variance import Scores
 from betahat.numerics.block import Array
-from betahat.numerics.covariance import Covariance, Test
+from betahat.numerics.covariance import Test
 from betahat.numerics.rank import Rounding
 from betahat.numerics.root import Root, triangle
 from betahat.numerics.solution import Solution, Whitening, solve
@@ -35,8 +36,7 @@ class TwoStages:
     @cached_property
     def columns(self) -> Array:
         """The places of the model's own Z."""
-        design = self.rows.design
-        return np.delete(np.arange(len(design.names) + 1), design.places(design.instruments))
+        return np.array(self.rows.design.own_places)
 
     @cached_property
     def actual(self) -> Solution:
@@ -136,15 +136,21 @@ class TwoStages:
             return replace(second, rss=0.0, noise=max(second.noise, rss**0.5), absorbed_df=absorbed)
         return replace(second, rss=rss, absorbed_df=absorbed)
 
-    def covariance(self) -> tuple[Covariance, list[str]]:
-        scores = self._scores(self.solution, self.projected, self.residual)
-        return scores.covariance(self.solution.df_residual, self.kind, self.lags)
-
-    def part(self) -> Instruments:
-        design, axes = self.rows.design, np.eye(len(self.root.center))
+    def estimates(self) -> Estimates:
+        design, solution, axes = self.rows.design, self.solution, np.eye(len(self.root.center))
+        scores = self._scores(solution, self.projected, self.residual)
+        covariance, about_errors = scores.covariance(solution.df_residual, self.kind, self.lags)
         first_stage = {design.names[j]: self._strength(axes[j]) for j in self.instrumented}
         name = "Sargan" if self.kind == "classical" else "Hansen's J"
-        return Instruments(design.instruments, first_stage, name, self.tests)
+        return Estimates(
+            self.rows.without_instruments(),
+            solution,
+            replace(RowValues.of_solution(solution), leverage=None),
+            solution.predictor,
+            covariance,
+            [*self.notes(), *about_errors],
+            instruments=Instruments(design.instruments, first_stage, name, self.tests),
+        )
 
     def tests(self) -> InstrumentTests:
         names = self.rows.design.names

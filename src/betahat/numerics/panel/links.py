@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ class Factor:
 
     @classmethod
     def of(cls, codes: Array, size: int) -> "Factor":
-        return cls(codes, np.bincount(codes, minlength=size))
+        step = max(size, _MOST_ROWS)  # bincount widens the codes first
+        pieces = (codes[start : start + step] for start in range(0, len(codes), step))
+        return cls(codes, reduce(np.add, (np.bincount(each, minlength=size) for each in pieces)))
 
     @property
     def size(self) -> int:
