@@ -99,7 +99,7 @@ def test_sets_that_only_the_last_row_joins():
 @pytest.mark.parametrize("limit", [50, 10**6, 2**63 - 1])
 def test_keys_are_found_as_a_dict_finds_them(limit):
     keys = RNG.integers(-limit, limit, 5000)
-    distinct = RNG.permutation(distinct_keys(keys[:60]))
+    distinct = RNG.permutation(distinct_keys([keys[:25], keys[25:60]]))
     places = {key: place for place, key in enumerate(distinct.tolist())}
     assert places.keys() == {*keys[:60].tolist()}
     keys = np.append(keys, [-(2**63), 2**63 - 1])

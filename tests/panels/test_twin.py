@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import betahat as bh
 from betahat.formula import rows
+from betahat.numerics import group_sums
 
 from . import twin
 
@@ -44,6 +45,8 @@ def both(seed, shape, absorbed, monkeypatch, d=(), z=(), errors=ERRORS):
     weights, source = ("w" if seed % 3 == 0 else None), list(SOURCES)[seed % 11 % 4]
     if source == "chunks":
         monkeypatch.setattr(rows, "chunk_rows", lambda design: 23)
+        monkeypatch.setattr(group_sums, "_SHARED", 10)
+        monkeypatch.setattr(group_sums, "_THREADED", 30)
     names = [name for factor in absorbed for name in factor.split("^")]
     used = {"y", "a", "b", "w", *names, *d, *z, *cluster}
     table = twin.panel(seed, shape).select(sorted(used))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from betahat.formula.functions import evaluate
 from betahat.formula.functions.evaluation import check, unwrapped
 from betahat.formula.levels import Levels
 from betahat.numerics.block import Array
-from betahat.numerics.keys import PIECE, KeyIndex, distinct_keys
+from betahat.numerics.keys import KeyIndex, distinct_keys
 from betahat.numerics.sampling import scramble
 
 
@@ -76,10 +77,12 @@ class Groups:
     @classmethod
     def of(cls, variables: tuple[str, ...], columns: Sequence[pl.Series]) -> tuple["Groups", Array]:
         """From label columns with no missing value; and each row's code."""
-        keys = keys_of(columns)
-        index, codes = KeyIndex(distinct := distinct_keys(keys)), np.empty(len(keys), np.int32)
-        for start in range(0, len(keys), PIECE):
-            codes[start : start + PIECE] = index.find(keys[start : start + PIECE])
+        ends = [0, *accumulate(columns[0].chunk_lengths())]  # a chunk's integers need no copy
+        pieces = [slice(a, b) for a, b in pairwise(ends) if a < b]
+        keys = [keys_of([column[piece] for column in columns]) for piece in pieces]
+        index, codes = KeyIndex(distinct := distinct_keys(keys)), np.empty(ends[-1], np.int32)
+        for piece, own in zip(pieces, keys):
+            codes[piece] = index.find(own)
         if len(columns) == 1 and columns[0].dtype.is_signed_integer():
             values = [pl.Series(distinct)]
         else:
@@ -134,12 +137,13 @@ class Groups:
 class Grouping:
     """The absorbed factors and the clusters of some rows, each once, by its variables.
 
-    Rows in memory have their codes `held`, by place in the input. Those of a stream are looked up
-    in each pass, so they may come in any order.
+    Rows in memory have their codes `held`. Those of a stream are looked up in each pass, so they
+    may come in any order.
     """
 
     groups: dict[tuple[str, ...], Groups]
     held: dict[tuple[str, ...], Array] | None
+    ranks: Array | None = None  # unless all are used, each input row's place in `held`, or -1
 
     def codes(self, design: Design, batch: Batch) -> dict[tuple[str, ...], Array]:
         """Negative in a row whose level was dropped."""
@@ -147,4 +151,10 @@ class Grouping:
             return {key: groups.codes(design, batch) for key, groups in self.groups.items()}
         stop = batch.start + batch.height
         places = slice(batch.start, stop) if batch.places is None else batch.places
-        return {key: codes[places] for key, codes in self.held.items()}
+        if self.ranks is None:
+            return {key: codes[places] for key, codes in self.held.items()}
+        ranks = self.ranks[places].astype(np.intp)
+        found = {key: codes.take(ranks) for key, codes in self.held.items()}
+        for codes in found.values():
+            codes[ranks < 0] = -1
+        return found

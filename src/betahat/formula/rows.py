@@ -255,7 +255,10 @@ class Rows:
 
 def chunk_rows(design: Design) -> int:
     """Few enough to stay in the cache, and enough to be worth a matrix of cross-products."""
-    cells = max(_CHUNK_CELLS, 2 * (len(design.names) + 1) ** 2)
+    # A panel's chunks wait to be summed by level, so that more of them are held at once.
+    cells = max(
+        _CHUNK_CELLS if design.is_plain else _CHUNK_CELLS // 2, 2 * (len(design.names) + 1) ** 2
+    )
     return min(max(cells // _stored_width(design), _LEAST_ROWS), 2**21)
 
 

@@ -217,16 +217,17 @@ class Scores:
         names, grouping = self.rows.clusters, self.rows.grouping
         sizes = [len(grouping.groups[name,]) for name in names] if grouping else []
         used = np.flatnonzero(self._regressors.any(axis=1))
+        starts = [GroupSums.start(size, len(used), self.rows.in_memory) for size in sizes]
 
         def summed(found: RowStatistics) -> list[Any]:
             chunk, block = found.chunk, found.centred
-            if not sizes or block.sparse:
+            if not starts or block.sparse:
                 labels = [cluster_labels(chunk, name) for name in names]
                 ways: list[Any] = [ClusterSums.of(each, block, found.score) for each in labels]
             else:  # the clusters have codes, which need no sorting
                 labels, scores = [chunk.codes[name,] for name in names], block.dense.T[used]
                 scores *= found.score
-                ways = [GroupSums.of(each, size, scores) for each, size in zip(labels, sizes)]
+                ways = [start.of(each, scores) for start, each in zip(starts, labels)]
             if len(labels) == 2:
                 cells = scramble(labels[0]) + labels[1].astype(np.uint64)
                 ways.append(ClusterSums.of(cells, block, found.score))

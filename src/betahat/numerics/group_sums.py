@@ -1,13 +1,14 @@
 """Columns summed by group, as a mergeable summary whose cost does not grow with the groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.numerics.block import Array
 from betahat.numerics.parallel import in_threads
 
-_MANY = 2**18  # groups: summing by more waits for memory, and holds up the threads that feed it
+_SHARED = 2**15  # groups
+_THREADED = 2**18  # summing by more waits for memory, and holds up the threads that feed it
 
 
 @dataclass(frozen=True)
@@ -18,24 +19,31 @@ class GroupSums:
     """
 
     groups: int
-    waiting: tuple[tuple[Array, Array], ...] = ()  # codes, and the columns of those rows
     summed: Array | None = None
+    waiting: tuple[tuple[Array, Array], ...] = ()  # codes, and the columns of those rows
 
     @classmethod
-    def of(cls, codes: Array, groups: int, columns: Array) -> "GroupSums":
-        return cls(groups, ((codes, columns),))._settled()
+    def start(cls, groups: int, width: int, local: bool) -> "GroupSums":
+        """For one pass. If it is `local`, one thread makes every merge, so the summaries of many
+        groups can share one table."""
+        return cls(groups, np.zeros((width, groups)) if local and groups > _SHARED else None)
+
+    def of(self, codes: Array, columns: Array) -> "GroupSums":
+        """The summary of some rows, from what `start` gave. It leaves a shared table alone."""
+        summary = replace(self, waiting=((codes, columns),))
+        return summary._settled() if self.summed is None else summary
 
     def merge(self, other: "GroupSums") -> "GroupSums":
         """Neither may be used again."""
         summed = other.summed if self.summed is None else self.summed
-        if self.summed is not None and other.summed is not None:
+        if summed is not None and other.summed is not None and other.summed is not summed:
             summed += other.summed
-        return GroupSums(self.groups, self.waiting + other.waiting, summed)._settled()
+        return GroupSums(self.groups, summed, self.waiting + other.waiting)._settled()
 
     def _settled(self) -> "GroupSums":
         if sum(len(codes) for codes, _ in self.waiting) < self.groups:
             return self
-        return GroupSums(self.groups, (), self.totals())
+        return GroupSums(self.groups, self.totals())
 
     def totals(self) -> Array:
         """It may not be used again."""
@@ -50,7 +58,7 @@ class GroupSums:
 
         width = len(self.waiting[0][1])
         totals = np.zeros((width, self.groups)) if self.summed is None else self.summed
-        each = in_threads if self.groups > _MANY else map
+        each = in_threads if self.groups > _THREADED else map
         for own, found in zip(totals, each(total, range(width))):
             own += found
         return totals

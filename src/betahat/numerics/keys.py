@@ -1,23 +1,26 @@
 """Finding 64-bit keys among millions of distinct ones, in time that does not grow with them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from betahat.numerics.block import Array
 from betahat.numerics.sampling import scramble
 
 ABSENT = -1
-PIECE = 2**17  # keys at a time, whose temporary arrays stay in the cache
+PIECE = 2**17  # rows at a time, whose temporary arrays stay in the cache
 
 
-def distinct_keys(keys: Array) -> Array:
+def distinct_keys(pieces: Sequence[Array]) -> Array:
     """In increasing order."""
-    low, high = int(keys.min()), int(keys.max())
-    if _is_compact(low, high, len(keys)):
+    low, high = int(min(map(np.min, pieces))), int(max(map(np.max, pieces)))
+    if _is_compact(low, high, sum(map(len, pieces))):
         present = np.zeros(high - low + 1, bool)
-        for start in range(0, len(keys), PIECE):
-            present[keys[start : start + PIECE] - low] = True
+        for keys in pieces:
+            present[keys - low] = True
         return low + np.flatnonzero(present)
-    ordered = np.sort(keys)
+    ordered = np.concatenate(pieces)
+    ordered.sort()
     return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
 

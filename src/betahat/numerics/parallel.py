@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -47,16 +47,35 @@ def one_blas_thread() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
+_idle: dict[tuple[int, int], list[ThreadPoolExecutor]] = {}  # by process, as a fork has no threads
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """One that nobody else is using. Pools are kept because glibc may give each new thread another
+    heap, and each heap holds on to the most memory that it ever needed."""
+    with _lock:
+        idle = _idle.setdefault((os.getpid(), threads), [])
+        pool = idle.pop() if idle else ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        idle.append(pool)
+
+
 def in_threads(function: Callable[[S], T], items: Iterable[S], threads: int = 0) -> Iterator[T]:
     """Like `map`, reading only a little ahead. BLAS keeps to one thread meanwhile."""
     pending: deque[Future[T]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(threads or THREADS) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * THREADS:
+    with one_blas_thread(), _pool(threads or THREADS) as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * THREADS:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            wait(pending)
 
 
 def merge_present(a: T | None, b: T | None, merge: Callable[[T, T], T]) -> T | None:

@@ -56,7 +56,7 @@ def _read_effects(saved: Member, variables: tuple[str, ...], aliased: int) -> Ef
     values = tuple(map(_read_values, saved["levels"].items()))
     if not 0 < len(values) == len(variables) or len({*map(len, values)}) > 1:
         saved["levels"].refuse("a list for each of the factor's variables, all of one length")
-    if len(distinct_keys(keys_of(values))) < (size := len(values[0])):
+    if len(distinct_keys([keys_of(values)])) < (size := len(values[0])):
         saved["levels"].refuse("distinct")
     return Effects(
         Groups(variables, values),

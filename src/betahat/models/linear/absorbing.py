@@ -132,13 +132,17 @@ def _reference(factors: Sequence[Factor], j: int) -> _Reference:
 def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, tuple[int, ...]]:
     """One pass: the weighted sums of X and y by each absorbed factor, Z's cross-products, and
     the columns that are zero outside one cluster or, without clusters, outside one row."""
-    sizes, clusters = {key: factors[key].size for key in rows.design.absorbed}, rows.clusters
+    design, clusters = rows.design, rows.clusters
+    starts = {
+        key: GroupSums.start(factors[key].size, len(design.names), rows.in_memory)
+        for key in design.absorbed
+    }
     Summary = tuple[list[GroupSums], Array, Array]
 
     def summarise(chunk: Chunk) -> Summary:
         columns = chunk.block.dense.T
         weighted = columns if chunk.weights is None else columns * chunk.weights
-        sums = [GroupSums.of(chunk.codes[key], size, weighted[1:]) for key, size in sizes.items()]
+        sums = [start.of(chunk.codes[key], weighted[1:]) for key, start in starts.items()]
         ways = [chunk.codes[name,] for name in clusters] or [chunk.rows]
         ends = [[_ends(labels, column) for column in columns[:-1]] for labels in ways]
         return sums, np.dot(weighted, columns.T), np.array(ends)

@@ -56,26 +56,27 @@ def survey_groups(rows: Rows) -> GroupedRows:
 
     rows, pieces = rows.survey(piece, add)
     keys = list(dict.fromkeys([*design.absorbed, *((name,) for name in rows.clusters)]))
-    found = list((in_threads if rows.census.used > _THREADED_ROWS else map)(coded, keys))
-    groups = {key: own for key, (own, _) in zip(keys, found)}
-    factors = {key: own for key, (_, own) in zip(keys, found)}
+    groups, factors = {}, {}
+    each = in_threads if rows.census.used > _THREADED_ROWS else map
+    for key, found in zip(keys, list(each(coded, keys))):
+        groups[key], factors[key] = found
     weights = np.concatenate([np.asarray(p.weights) for p in pieces]) if design.weights else None
     notes = _look_alike_notes(design, groups)
 
     alone = singletons([factors[key] for key in design.absorbed])
     if len(alone) == rows.census.used:
         raise _all_alone(design, groups, len(alone))
-    codes, lost = {key: factor.codes for key, factor in factors.items()}, {}
-    for key, factor in factors.items() if len(alone) else ():
-        counts = factor.counts - np.bincount(factor.codes[alone], minlength=factor.size)
-        lost[key] = groups[key].take(np.flatnonzero(counts == 0))
-        groups[key] = groups[key].take(np.flatnonzero(counts))
-        codes[key] = (np.cumsum(counts > 0, dtype=np.int32) - 1).take(factor.codes)
-        codes[key][alone] = -1
-        factors[key] = Factor(np.delete(codes[key], alone), counts[counts > 0])
+    lost = {}
+    for key in keys if len(alone) else ():
+        factors[key], present = factors[key].without(alone)
+        lost[key] = groups[key].take(np.flatnonzero(~present))
+        groups[key] = groups[key].take(np.flatnonzero(present))
 
-    held = _by_place(codes, pieces, rows.census.read) if in_memory else None
-    rows, shift = rows.changed(grouping=Grouping(groups, held)), pieces[0].shift
+    grouping = Grouping(groups, None)
+    if in_memory:
+        held = {key: factor.codes for key, factor in factors.items()}
+        grouping = Grouping(groups, held, _ranks(pieces, alone, rows.census.read))
+    rows, shift = rows.changed(grouping=grouping), pieces[0].shift
     if len(alone):
         rows, shift = rows.survey(_typical, lambda a, b: a)
         weights = None if weights is None else np.delete(weights, alone)
@@ -103,20 +104,20 @@ def _joined(variable: str, pieces: list[pl.Series]) -> pl.Series:
     return column
 
 
-def _by_place(codes: dict[Key, Array], pieces: list[_Piece], read: int) -> dict[Key, Array]:
-    """A code for each row of the input."""
-    if sum(len(piece.places) for piece in pieces) == read:
-        return codes
-    places = np.concatenate(
-        [
-            np.arange(p.start, p.stop) if isinstance(p := each.places, range) else p
-            for each in pieces
-        ]
-    )
-    held = {key: np.full(read, -1, np.int32) for key in codes}
-    for key, own in codes.items():
-        held[key][places] = own
-    return held
+def _ranks(pieces: list[_Piece], alone: Array, read: int) -> Array | None:
+    """Each input row's place among those used, or -1; None if all are."""
+    if sum(len(piece.places) for piece in pieces) - len(alone) == read:
+        return None
+    used = np.zeros(read, bool)
+    for places in (piece.places for piece in pieces):
+        used[slice(places.start, places.stop) if isinstance(places, range) else places] = True
+    kept = np.ones(np.count_nonzero(used), bool)
+    kept[alone] = False
+    used[used.copy()] = kept
+    ranks = np.cumsum(used, dtype=np.int32)
+    ranks -= 1
+    ranks[~used] = -1
+    return ranks
 
 
 def _singleton_note(design: Design, lost: dict[Key, Groups], rows: int) -> str:

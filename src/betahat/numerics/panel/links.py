@@ -29,6 +29,19 @@ class Factor:
     def size(self) -> int:
         return len(self.counts)
 
+    def without(self, rows: Array) -> tuple["Factor", Array]:
+        """The factor less these rows, and which of its levels are left. It reuses the codes'
+        memory, so this one may not be used again."""
+        counts = self.counts - np.bincount(self.codes[rows], minlength=self.size)
+        renumbered, done = np.cumsum(counts > 0, dtype=np.int32) - 1, 0
+        kept = np.ones(len(self.codes), bool)
+        kept[rows] = False
+        for piece in _growing_slices(len(kept)):
+            codes = renumbered.take(self.codes[piece][kept[piece]])
+            self.codes[done : done + len(codes)] = codes
+            done += len(codes)
+        return Factor(self.codes[:done], counts[counts > 0]), counts > 0
+
     def totals(self, weights: Array | None) -> Array:
         """The weight of each level."""
         return self.counts * 1.0 if weights is None else np.bincount(self.codes, weights, self.size)
@@ -44,15 +57,16 @@ def singletons(factors: Sequence[Factor]) -> Array:
     # costs only as much as the rows that it drops, and a long chain of rounds is cheap.
     places = [np.zeros(factor.size, np.int64) for factor in factors]
     for sums, factor in zip(places, factors):
-        np.add.at(sums, factor.codes, np.arange(len(factor.codes)))
+        for rows in _growing_slices(len(factor.codes)):
+            np.add.at(sums, factor.codes[rows], np.arange(*rows.indices(len(factor.codes))))
     dropped = []
     while any(map(len, lonely)):
-        rows = np.unique(np.concatenate([sums[levels] for sums, levels in zip(places, lonely)]))
-        dropped.append(rows)
+        alone = np.unique(np.concatenate([sums[levels] for sums, levels in zip(places, lonely)]))
+        dropped.append(alone)
         for j, factor in enumerate(factors):
-            levels = factor.codes[rows]
+            levels = factor.codes[alone]
             np.subtract.at(counts[j], levels, 1)
-            np.subtract.at(places[j], levels, rows)
+            np.subtract.at(places[j], levels, alone)
             lonely[j] = levels[counts[j][levels] == 1]
     return np.sort(np.concatenate(dropped))
 

@@ -6,7 +6,7 @@ then is small, or well linked.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,8 @@ from scipy.linalg import lu_factor, lu_solve
 
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
+from betahat.numerics.panel.cells import Cells
 from betahat.numerics.panel.elimination import Elimination
-from betahat.numerics.parallel import in_threads
 
 TOLERANCE = 1e-9  # of a column's length: the error allowed in what the effects leave of it
 _RESIDUAL = 1e-12  # of the same: weak links make the error up to 1,000 times the residual
@@ -26,43 +26,29 @@ _MOST_DENSE = 2000  # unknowns
 
 
 class System:
-    """The matrix is `known` - C'D⁻¹C, for sparse `cells` C, which span the first unknowns, and
-    their rows' `totals` D. `scale` has the weight of each unknown's level."""
+    """The matrix is `known`, less the wide block of the `cells`' products, which spans the first
+    unknowns. `scale` has the weight of each unknown's level."""
 
-    def __init__(
-        self, known: sparse.csr_array, cells: sparse.csr_array, totals: Array, scale: Array
-    ) -> None:
-        self.matrix, self.scale, self.totals = known, scale, totals
-        self.cells: sparse.csr_array | None = cells  # None once they are in the matrix
-        self.pieces: list[tuple[sparse.csr_array, Array]] = []
+    def __init__(self, known: sparse.csr_array, cells: Cells, scale: Array) -> None:
+        self.matrix, self.cells, self.scale = known, cells, scale
+        self.formed = False  # whether the block is in the matrix
         self.reduced: Callable[[Array], Array] | None = None
-        lengths = np.diff(cells.indptr)
-        self.pairs = float(np.square(lengths, dtype=float).sum())
-        squares = sparse.csr_array((cells.data**2, cells.indices, cells.indptr), cells.shape)
         diagonal = known.diagonal()
-        diagonal[: cells.shape[1]] -= squares.T @ (1 / totals)
+        diagonal[: cells.width] -= cells.wide_diagonal()
         self.diagonal = np.maximum(diagonal, 0) + _RIDGE * scale
-        if self.pairs <= 4 * cells.nnz:
+        if cells.wide_pairs() <= 4 * cells.wide.nnz:
             self._form()
-        else:
-            self.pieces = list(_pieces(cells, totals))
 
     def _form(self) -> None:
-        if (cells := self.cells) is not None:
-            product = cells.T.tocsr() @ (sparse.diags_array(1 / self.totals) @ cells)
-            product.resize(self.matrix.shape)
-            self.matrix, self.cells, self.pieces = self.matrix - product, None, []
+        if not self.formed:
+            block = self.cells.wide_products()
+            block.resize(self.matrix.shape)
+            self.matrix, self.formed = self.matrix - block, True
 
     def times(self, vectors: Array) -> Array:
-        def through(piece: tuple[sparse.csr_array, Array]) -> Array:
-            cells, totals = piece
-            means = cells @ vectors[: cells.shape[1]]
-            means /= totals[:, None]
-            return cells.T @ means
-
-        product = self.matrix @ vectors
-        for part in (in_threads if len(self.pieces) > 1 else map)(through, self.pieces):
-            product[: len(part)] -= part
+        product, width = self.matrix @ vectors, self.cells.width
+        if not self.formed:
+            product[:width] -= self.cells.wide_products_times(vectors[:width])
         return product
 
     def solve(self, right: Array, lengths: Array) -> Array:
@@ -92,7 +78,7 @@ class System:
         steps = _gradient_steps(self.times, self.diagonal, self.scale, right, found)
         if any(islice(steps, _TRIAL_STEPS)):
             return found
-        if self.cells is not None and min(self.pairs, self.cells.shape[1] ** 2) > MOST_ENTRIES:
+        if not self.formed and min(self.cells.wide_pairs(), self.cells.width**2) > MOST_ENTRIES:
             return _finished(steps, found)
         self._form()
         self.reduced = _Reduced(self.matrix, self.scale).solve
@@ -149,17 +135,6 @@ def _finished(steps: Iterator[bool], found: Array) -> Array:
 
 def _sizes(residual: Array, scale: Array) -> Array:
     return np.sqrt((1 / scale) @ residual**2)
-
-
-def _pieces(cells: sparse.csr_array, totals: Array) -> Iterator[tuple[sparse.csr_array, Array]]:
-    """Runs of rows, for threads to share. They hold no copy of the cells."""
-    number = min(1 + cells.nnz // max(2**18, 8 * cells.shape[1]), 16)
-    for a, b in pairwise(np.arange(number + 1) * len(totals) // number):
-        piece = sparse.csr_array((b - a, cells.shape[1]))
-        entries = slice(cells.indptr[a], cells.indptr[b])
-        piece.data, piece.indices = cells.data[entries], cells.indices[entries]
-        piece.indptr = cells.indptr[a : b + 1] - entries.start
-        yield piece, totals[a:b]
 
 
 def _dots(a: Array, b: Array) -> Array:
