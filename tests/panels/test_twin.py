@@ -45,6 +45,7 @@ def both(seed, shape, absorbed, monkeypatch, d=(), z=(), errors=ERRORS):
     weights, source = ("w" if seed % 3 == 0 else None), list(SOURCES)[seed % 11 % 4]
     if source == "chunks":
         monkeypatch.setattr(rows, "chunk_rows", lambda design: 23)
+    if source != "memory":
         monkeypatch.setattr(group_sums, "_SHARED", 10)
         monkeypatch.setattr(group_sums, "_THREADED", 30)
     names = [name for factor in absorbed for name in factor.split("^")]

@@ -217,7 +217,7 @@ class Scores:
         names, grouping = self.rows.clusters, self.rows.grouping
         sizes = [len(grouping.groups[name,]) for name in names] if grouping else []
         used = np.flatnonzero(self._regressors.any(axis=1))
-        starts = [GroupSums.start(size, len(used), self.rows.in_memory) for size in sizes]
+        starts = [GroupSums.start(size, len(used), self.rows.source.is_local) for size in sizes]
 
         def summed(found: RowStatistics) -> list[Any]:
             chunk, block = found.chunk, found.centred

@@ -32,6 +32,10 @@ class Partitions(Source):
         raise NotImplementedError
 
     @property
+    def is_local(self) -> bool:
+        return False
+
+    @property
     def names(self) -> Sequence[str]:
         return list(self.columns)
 

@@ -77,6 +77,11 @@ class Source:
     index: Any = None  # pandas' labels of the input's rows
 
     @property
+    def is_local(self) -> bool:
+        """Whether the thread that calls `fold` makes every merge."""
+        return True
+
+    @property
     def names(self) -> Sequence[str]:
         raise NotImplementedError
 
@@ -234,6 +239,10 @@ class Converted(Source):
     conversions: Conversions
 
     @property
+    def is_local(self) -> bool:
+        return self.source.is_local
+
+    @property
     def names(self) -> Sequence[str]:
         return self.source.names
 
@@ -268,6 +277,10 @@ class Filtered(Source):
     source: Source
     meets: Callable[[Batch], Array]
     tested: tuple[str, ...]
+
+    @property
+    def is_local(self) -> bool:
+        return self.source.is_local
 
     @property
     def names(self) -> Sequence[str]:

@@ -56,6 +56,10 @@ class _WatchedStream(Source):
     first: dict[str, int] = field(default_factory=dict)  # the first pass's checksums
 
     @property
+    def is_local(self) -> bool:
+        return self.source.is_local
+
+    @property
     def names(self) -> Sequence[str]:
         return self.source.names
 

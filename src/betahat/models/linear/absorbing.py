@@ -134,7 +134,7 @@ def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, t
     the columns that are zero outside one cluster or, without clusters, outside one row."""
     design, clusters = rows.design, rows.clusters
     starts = {
-        key: GroupSums.start(factors[key].size, len(design.names), rows.in_memory)
+        key: GroupSums.start(factors[key].size, len(design.names), rows.source.is_local)
         for key in design.absorbed
     }
     Summary = tuple[list[GroupSums], Array, Array]
