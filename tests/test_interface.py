@@ -21,6 +21,8 @@ FITS = {
     "CR2": lambda d: bh.lm(MODEL, d, cluster="carb"),
     "aliased": lambda d: bh.lm(f"{MODEL} + I(2 * wt)", d),
     "exact": lambda d: bh.lm("I(2 * wt) ~ wt + factor(cyl)", d),
+    "absorbed": lambda d: bh.lm(f"{MODEL} | gear", d, cluster="carb"),
+    "absorbed, instruments": lambda d: bh.lm(f"{MODEL} | gear | hp ~ disp", d, vcov="HC1"),
     "instruments": lambda d: bh.lm(f"{MODEL} | hp ~ disp + qsec", d),
     "lm_mle": lambda d: bh.lm_mle(MODEL, d),
     "lad": lambda d: bh.lad(MODEL, d),

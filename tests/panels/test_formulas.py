@@ -369,3 +369,21 @@ def test_another_program_can_predict_from_a_saved_panel(table, tmp_path):
         effects = np.frombuffer(base64.b64decode(factor["effects"]), "<f8")
         found += effects[factor["levels"][0].index(row[name])]
     assert found - model["absorbed"]["average"] == pytest.approx(fit.augment()["fitted"][0])
+
+
+def test_compare_and_cross_validate_agree_with_indicators(table):
+    fits = bh.lm("y ~ a | year", table), bh.lm("y ~ a + factor(year)", table)
+    for found in (
+        bh.compare(*fits).tidy()["r_squared", "aic"],
+        bh.cross_validate(*fits).tidy()["rmse"],
+    ):
+        assert_allclose(*found.to_numpy())
+
+
+def test_compare_drops_the_singletons_that_another_models_gaps_make(table):
+    table = table.with_columns(b=pl.when(YEAR < 2002).then("b"))
+    found = bh.compare(bh.lm("y ~ a | person", table), bh.lm("y ~ b", table)).tidy()
+    assert (
+        found["nobs"].to_list()
+        == [len(twin.without_singletons(table.drop_nulls(), ["person"]))] * 2
+    )

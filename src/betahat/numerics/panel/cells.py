@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from betahat.numerics.parallel import in_threads
 _NARROW = 100  # a factor with no more levels may have its cells in a dense table
 _MOST_RUNS = 16
 
-Table = Array | sparse.csr_array
+Table: TypeAlias = Array | sparse.csr_array
 
 
 def cell_weights(rows: Factor, columns: Factor, weights: Array | None) -> Table:
