@@ -143,6 +143,8 @@ def test_a_level_that_only_singletons_have_gets_no_coefficient(table):
     lone = table[:1].with_columns(person=pl.lit(-5, pl.Int64), firm=pl.lit("a"), a=1e6)
     fit = bh.lm("y ~ a + firm | person", pl.concat([lone, table]))
     same(fit, bh.lm("y ~ a + firm | person", table))
+    resid = fit.augment(pl.concat([lone, table]))["resid"]
+    assert resid[0] is None and resid[1:].equals(fit.augment()["resid"])
     assert "removes person -5." in fit.notes[0] and fit.range_of("a")[1] < 1e6
 
 

@@ -28,6 +28,7 @@ from betahat.errors import BetahatError, NotAvailable, require_choice
 from betahat.formula.design import Design
 from betahat.formula.rows import Rows
 from betahat.models.absorbed import Absorbed
+from betahat.models.augmenting import augmented
 from betahat.models.instruments import Instruments
 from betahat.models.parts import Likelihood, PenaltyPath
 from betahat.models.prediction import Interval, Intervals, on_response_scale, predictions
@@ -219,7 +220,7 @@ class Fit(Model):
     ) -> pl.DataFrame:
         raise NotImplementedError
 
-    def augment(self) -> pl.DataFrame:
+    def augment(self, data: Any = None) -> Any:
         raise NotImplementedError
 
     def column_sds(self) -> Array | None:
@@ -311,10 +312,16 @@ class CoefficientFit(Fit):
     def estimates_table(self, level: float) -> pl.DataFrame:
         return self.tidy(level)
 
-    def augment(self) -> pl.DataFrame:
+    def augment(self, data: Any = None) -> Any:
         """For each row used: its place in the input, fitted value and residual; and for least
-        squares its leverage, standardised and studentised residuals and Cook's distance."""
-        return self.row_values.table(self.require_rows("augment()"))
+        squares its leverage, standardised and studentised residuals and Cook's distance.
+
+        Given the `data` that was fitted, it gives that table, of its own type and with its index,
+        plus those columns. They are null in rows that were not used.
+        """
+        rows = self.require_rows("augment()")
+        table = self.row_values.table(rows)
+        return table if data is None else augmented(rows, table, data)
 
     def predict(
         self,
