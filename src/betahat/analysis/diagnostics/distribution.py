@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from betahat.analysis.diagnostics import remedies
-from betahat.analysis.diagnostics.evidence import Evidence, explained
+from betahat.analysis.diagnostics.evidence import Evidence, explained, explained_in_turn
 from betahat.analysis.diagnostics.extreme_rows import ExtremeRow
 from betahat.analysis.diagnostics.verdict import CAUTION, OK, Check, Remedy, Test, clearest
 from betahat.analysis.wording.names import response_name
@@ -17,13 +17,8 @@ _SPREADS, _SHAPES = (0.1, 0.3), (0.5, 1)  # the sizes for a caution, and for a v
 
 
 def equal_variance(evidence: Evidence) -> Check:
-    fit, rank = evidence.fit, evidence.rank
-    axes = np.eye(rank + 1)  # the whitened X, and the squared fitted values
-    fitted = np.append(evidence.direction, 0)
-    usual = _breusch_pagan(evidence, "Breusch-Pagan", axes[:, :-1])
-    # A spread that follows the fitted values can be lost among many predictors.
-    along = _breusch_pagan(evidence, "Breusch-Pagan on the fitted values", fitted[:, None])
-    bowed = _breusch_pagan(evidence, "White on the fitted values", np.c_[fitted, axes[-1]])
+    fit, fitted = evidence.fit, np.append(evidence.direction, 0)
+    usual, along, bowed = _variance_tests(evidence)
     # Absorbed or instrumented columns share their squares' ups and downs with the residuals.
     more = [bowed.among(4)] if fit.design.is_plain else []
     test = clearest([usual, along.among(2), *more], usual)
@@ -58,14 +53,29 @@ def _centred(plain: Array) -> Array:
     return (plain - np.outer(plain[0], plain[0] / plain[0, 0]))[1:, 1:]
 
 
-def _breusch_pagan(evidence: Evidence, name: str, mix: Array) -> Test:
-    """Koenker's form. The size is the sd of the fitted error variance, over its mean."""
-    plain, n = evidence.sums.plain, evidence.n
-    centred, sizes = _centred(plain), np.einsum("ij,ij->j", plain[1:-1, 1:-1] @ mix, mix)
-    gain, df = explained(mix.T @ centred[:-1, :-1] @ mix, centred[-1, :-1] @ mix, sizes)
-    if not df or centred[-1, -1] <= 1e-12 * n:
+def _variance_tests(evidence: Evidence) -> tuple[Test, Test, Test]:
+    """On all the predictors; and, since a spread that follows the fitted values can be lost among
+    many predictors, on those alone and with their squares."""
+    plain, centred = evidence.sums.plain[1:-1, 1:-1], _centred(evidence.sums.plain)
+    gram, cross, total = centred[:-1, :-1], centred[-1, :-1], centred[-1, -1]
+    every = explained(gram[:-1, :-1], cross[:-1], plain.diagonal()[:-1])
+    mix = np.zeros((1, 2, len(cross)))
+    mix[0, 0, :-1], mix[0, 1, -1] = evidence.direction, 1
+    sizes = (mix @ plain * mix).sum(axis=2)
+    gains, dfs = explained_in_turn(mix @ gram @ mix[0].T, mix @ cross, sizes)
+    return (
+        _koenker("Breusch-Pagan", *every, total, evidence.n),
+        _koenker("Breusch-Pagan on the fitted values", gains[0, 0], dfs[0, 0], total, evidence.n),
+        _koenker("White on the fitted values", gains[0, 1], dfs[0, 1], total, evidence.n),
+    )
+
+
+def _koenker(name: str, gain: float, df: int, total: float, n: int) -> Test:
+    """From a regression of the squared residuals. The size is the sd of their fitted values, less
+    what chance gives, over their mean."""
+    if not df or total <= 1e-12 * n:
         return Test(name)
-    statistic = n * gain / centred[-1, -1]
+    statistic = n * gain / total
     size = (gain * max(1 - df / max(statistic, df), 0) / n) ** 0.5
     return Test(name, statistic, special.chdtrc(df, statistic), size)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.linalg import block_diag
 
 from betahat.analysis.diagnostics.extreme_rows import ExtremeRows, RowMeasures
 from betahat.analysis.diagnostics.partial_residuals import curve_terms
@@ -16,21 +15,30 @@ from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array, Projection
 from betahat.numerics.durbin_watson import durbin_watson_p
 
+_ROUNDING = 1e-11  # of a column's sum of squares
 FEW_ROWS = 5000  # up to which all the residuals are held, for Shapiro-Wilk and Durbin-Watson
 
 
 class Added(NamedTuple):
-    """Weighted cross-products of columns that might be added to the model. Mergeable."""
+    """Weighted cross-products of pairs of columns that might be added to the model. Mergeable.
+    The first axis is the pair."""
 
     own: Array  # with each other
     design: Array  # with each column of the centred Z
     residual: Array
 
+    @classmethod
+    def of(cls, found: RowStatistics, pairs: Array, unit: float) -> "Added":
+        weighted = pairs if found.chunk.weights is None else pairs * found.chunk.weights
+        flat = weighted.reshape(-1, len(found.resid))
+        return cls(
+            np.einsum("pik,pjk->pij", weighted, pairs),
+            found.centred.transposed_times(flat.T).T.reshape(len(pairs), 2, -1),
+            (flat @ found.resid / unit).reshape(-1, 2),
+        )
+
     def merge(self, other: "Added") -> "Added":
         return Added(*(a + b for a, b in zip(self, other)))
-
-    def first(self, count: int) -> "Added":
-        return Added(self.own[:count, :count], self.design[:count], self.residual[:count])
 
 
 class Curves(NamedTuple):
@@ -55,8 +63,7 @@ class Curves(NamedTuple):
 class Sums:
     """Mergeable. Residuals are weighted, and in units of their root mean square."""
 
-    curves: Added  # with one more axis in front, for the curve
-    ones: Added
+    added: Added  # the curves; without an intercept, the ones come before the last
     plain: Array  # unweighted cross-products of [1, whitened X, fitted², residual²]
     powers: Array  # of the residuals, from 0 to 4
     steps: float  # the sum of squared differences between neighbours
@@ -66,8 +73,7 @@ class Sums:
 
     def merge(self, later: "Sums") -> "Sums":
         return Sums(
-            self.curves.merge(later.curves),
-            self.ones.merge(later.ones),
+            self.added.merge(later.added),
             self.plain + later.plain,
             self.powers + later.powers,
             self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2,
@@ -94,18 +100,21 @@ class Evidence:
         sizes = np.where(root.spread[places] > 0, root.spread[places] / length, 1)
         self.curves = curves = Curves(places, sizes, self.whitener @ self.direction * length)
         self.unit = unit = values.rmse * length / self.n**0.5
-        ones = np.eye(len(self.whitener), 1) / length
-        matrix = block_diag(np.hstack([ones, self.whitener]), np.eye(2))
+        matrix = np.zeros((len(self.whitener) + 2, self.rank + 3))
+        matrix[0, 0], matrix[:-2, 1:-2], matrix[-2:, -2:] = 1 / length, self.whitener, np.eye(2)
         measures, response = RowMeasures.of(fit), str(fit.design.response)
+
+        lacks_ones = not fit.design.has_constant
 
         def summarise(found: RowStatistics) -> Sums:
             e, powers = found.weighted / unit, curves.powers(found)
             squares, steps = e * e, np.diff(e)
             observed = np.asarray(found.chunk.among_kept(found.chunk.values[response]))
             more = np.array([powers[-1, 0], squares]).T
+            if lacks_ones:
+                powers = np.insert(powers, -1, 1, axis=0)
             return Sums(
-                _added(found, powers, unit),
-                _added(found, np.ones((1, len(e))), unit),
+                Added.of(found, powers, unit),
                 Projection(found.centred.extended(more), matrix).gram(None),
                 np.array([len(e), e.sum(), squares.sum(), squares @ e, squares @ squares]),
                 float(steps @ steps),
@@ -123,23 +132,25 @@ class Evidence:
             return None
         return self.fit.require_row_values().of(self.fit.require_rows("check()").whole())
 
-    def curve(self, j: int, powers: int) -> Added:
-        """The square of curve `j`, or with 2 its square and its cube."""
-        return Added(*(sums[j] for sums in self.sums.curves)).first(powers)
+    @cached_property
+    def beyond(self) -> Array:
+        """The cross-products of what the model's own columns leave of each added pair."""
+        whitened = self.sums.added.design @ self.whitener
+        return self.sums.added.own - whitened @ whitened.swapaxes(1, 2)
 
-    def beyond(self, added: Added) -> Array:
-        """The cross-products of what the model's own columns leave of these."""
-        whitened = added.design @ self.whitener
-        return added.own - whitened @ whitened.T
+    @cached_property
+    def f_tests(self) -> Array:
+        """Of adding the first of each pair, and both: by pair and those two, F, its p-value, and
+        the columns' share of the residual sum of squares."""
+        added, n = self.sums.added, self.n
+        gain, df = explained_in_turn(self.beyond, added.residual, added.own.diagonal(0, 1, 2))
+        left = n - self.rank - df
+        df = np.where((df > 0) & (left > 0), df, np.nan)
+        statistic = gain / df / np.maximum(n - gain, 1e-200) * left
+        return np.stack([statistic, special.fdtrc(df, left, statistic), gain / n], axis=2)
 
-    def f_test(self, name: str, added: Added) -> Test:
-        """Of adding these columns. The size is their share of the residual sum of squares."""
-        gain, df = explained(self.beyond(added), added.residual, added.own.diagonal())
-        left = self.n - self.rank - df
-        if not df or left < 1:
-            return Test(name)
-        statistic = gain / df / (max(self.n - gain, 1e-300) / left)
-        return Test(name, statistic, special.fdtrc(df, left, statistic), gain / self.n)
+    def f_test(self, name: str, pair: int, columns: int) -> Test:
+        return Test(name, *self.f_tests[pair, columns - 1].tolist())
 
     def durbin_watson(self, name: str, statistic: float, n: int, order: Array | None) -> Test:
         """Of `n` residuals, in this order or in the rows' own. The size is the autocorrelation."""
@@ -150,21 +161,20 @@ class Evidence:
         return Test(name, statistic, durbin_watson_p(statistic, n, basis), 1 - statistic / 2)
 
 
-def _added(found: RowStatistics, columns: Array, unit: float) -> Added:
-    """The last axis of `columns` is the rows."""
-    weights = found.chunk.weights
-    weighted = columns if weights is None else columns * weights
-    flat = weighted.reshape(-1, len(found.resid))
-    return Added(
-        np.einsum("...ik,...jk->...ij", weighted, columns),
-        found.centred.transposed_times(flat.T).T.reshape(*columns.shape[:-1], -1),
-        (flat @ found.resid / unit).reshape(columns.shape[:-1]),
-    )
+def explained_in_turn(gram: Array, cross: Array, sizes: Array) -> tuple[Array, Array]:
+    """As `explained`, for many pairs of columns at once: by the first of each, and by both."""
+    is_real = gram[:, 0, 0] > _ROUNDING * sizes[:, 0]
+    first = np.where(is_real, gram[:, 0, 0], np.inf)
+    slope = gram[:, 0, 1] / first
+    second = gram[:, 1, 1] - slope * gram[:, 0, 1]
+    second[second <= _ROUNDING * (sizes[:, 1] + slope**2 * sizes[:, 0])] = np.inf
+    gains = np.array([cross[:, 0] ** 2 / first, (cross[:, 1] - slope * cross[:, 0]) ** 2 / second])
+    return gains.cumsum(axis=0).T, np.cumsum([is_real, second < np.inf], axis=0).T
 
 
 def explained(gram: Array, cross: Array, sizes: Array) -> tuple[float, int]:
     """A regression's sum of squares and rank. `sizes` tell what in `gram` is rounding error."""
     scale = np.sqrt(np.where(sizes > 0, sizes, 1))
     values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
-    real = values > 1e-11
+    real = values > _ROUNDING
     return float(np.sum(((cross / scale) @ vectors[:, real]) ** 2 / values[real])), int(real.sum())

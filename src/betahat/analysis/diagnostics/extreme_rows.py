@@ -70,8 +70,9 @@ class RowMeasures:
         shared = inference.covariance.variance**0.5, df, limit
         if solution is None or not len(solution.kept):
             return cls(*shared)
-        is_slope = np.isin(solution.kept, _slopes(fit))
-        return cls(*shared, coefficient_pulls(solution), solution.kept, is_slope)
+        plain = fit.design.plain_columns
+        is_slope = [j in plain and fit.range_of(plain[j]) != (0, 1) for j in solution.kept.tolist()]
+        return cls(*shared, coefficient_pulls(solution), solution.kept, np.array(is_slope))
 
     def extreme(self, found: RowStatistics, observed: Array) -> ExtremeRows:
         if self.pulls is None:
@@ -79,9 +80,11 @@ class RowMeasures:
             hat = cooks_d = shift = np.zeros(len(student))
             column = np.zeros(len(student), int)
         else:
-            student, cooks_d = (np.nan_to_num(x) for x in (found.student_resid, found.cooks_d))
+            student, cooks_d = (
+                np.where(x == x, x, 0) for x in (found.student_resid, found.cooks_d)
+            )
             hat, (shift, column) = found.hat, self._shifts(found, student)
-        few = np.unique(np.concatenate([_largest(abs(x)) for x in (student, cooks_d, shift)]))
+        few = sorted({j for x in (abs(student), cooks_d, shift) for j in _largest(x).tolist()})
         parts = found.row, observed, found.resid, found.weighted, student, hat, cooks_d, shift
         rows = [ExtremeRow(*row) for row in zip(*(x[few].tolist() for x in (*parts, column)))]
         return ExtremeRows(rows, int((abs(student) > self.limit).sum()), int((shift > 1).sum()))
@@ -91,6 +94,8 @@ class RowMeasures:
         assert self.pulls is not None and self.kept is not None
         hat, shift, column = found.hat, np.zeros(len(student)), np.zeros(len(student), int)
         rows = np.flatnonzero((student**2 * hat > 1 - hat) | (hat == 1))
+        if not len(rows):
+            return shift, column
         weights, alone = found.chunk.weights_or_ones[rows], hat[rows] == 1
         betas = abs(found.centred.take(rows).times(self.pulls)) * np.sqrt(weights)[:, None]
         betas[alone] = np.where((betas[alone] > 1e-6) & self.is_slope, np.inf, 0)
@@ -99,10 +104,6 @@ class RowMeasures:
             betas[(betas[:, 1:] > 1).any(axis=1), 0] = 0
         shift[rows], column[rows] = betas.max(axis=1), self.kept[betas.argmax(axis=1)]
         return shift, column
-
-
-def _slopes(fit: Fit) -> list[int]:
-    return [j for j, name in fit.design.plain_columns.items() if fit.range_of(name) != (0, 1)]
 
 
 def _largest(sizes: Array) -> Array:

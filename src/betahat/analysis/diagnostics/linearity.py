@@ -10,7 +10,7 @@ from scipy import special
 from betahat.analysis.diagnostics import remedies
 from betahat.analysis.diagnostics.evidence import Evidence, explained
 from betahat.analysis.diagnostics.partial_residuals import families
-from betahat.analysis.diagnostics.verdict import CLEAR, OK, Check, Remedy, Test, clearest
+from betahat.analysis.diagnostics.verdict import CLEAR, NO_TEST, OK, Check, Remedy, Test, clearest
 from betahat.analysis.wording.names import response_name, variable_name
 from betahat.errors import listing
 from betahat.formula.design import Design, Term
@@ -35,9 +35,9 @@ class _Curve(NamedTuple):
 
 def linearity(evidence: Evidence, is_uneven: bool) -> Check:
     """`is_uneven` errors can pass for a curve, so then a robust test must agree."""
-    fit, reset = evidence.fit, evidence.f_test("RESET", evidence.curve(_FITTED, 2))
+    fit, reset = evidence.fit, evidence.f_test("RESET", _FITTED, 2)
     curves = sorted(_curves(evidence, reset), key=lambda curve: curve.judged.p_value)
-    if not curves:
+    if not curves and np.isnan(evidence.f_tests[: len(evidence.terms), :, 1]).all():
         return Check("linearity", OK, "The model leaves no room for a curve.", reset)
     found = [curve for curve in curves if curve.judged.verdict(*_SHARES) != OK]
     if found and is_uneven:
@@ -69,7 +69,7 @@ def linearity(evidence: Evidence, is_uneven: bool) -> Check:
             "The model's errors bend with its predictions, but with no one predictor. One "
             "predictor's effect may depend on another's."
         )
-    if reset.p_value < 0.05 and evidence.curve(_FITTED, 1).residual[0] > 0:  # it bends upwards
+    if reset.p_value < 0.05 and evidence.sums.added.residual[_FITTED, 0] > 0:  # it bends upwards
         cures += remedies.log_response(fit)
     return Check(
         "linearity",
@@ -85,7 +85,7 @@ def linearity(evidence: Evidence, is_uneven: bool) -> Check:
 
 def _degree(evidence: Evidence, place: int) -> int:
     """3 where the cube adds clearly to the square."""
-    square, cubic = (evidence.f_test("", evidence.curve(place, powers)).size for powers in (1, 2))
+    square, cubic = evidence.f_tests[place, :, 2]
     left = evidence.n - evidence.rank - 2
     statistic = (cubic - square) * left / max(1 - cubic, 1e-9)
     return 3 if special.fdtrc(1, left, statistic) < CLEAR else 2
@@ -93,7 +93,7 @@ def _degree(evidence: Evidence, place: int) -> int:
 
 def _levels_off(evidence: Evidence, place: int) -> bool:
     slope = evidence.fit.predictor.slopes[evidence.terms[place].start]
-    return bool(slope * evidence.curve(place, 1).residual[0] < 0)
+    return bool(slope * evidence.sums.added.residual[place, 0] < 0)
 
 
 def _name(design: Design, term: Term) -> str:
@@ -107,26 +107,23 @@ def _curves(evidence: Evidence, reset: Test) -> list[_Curve]:
     the cubics a quarter."""
     design, found = evidence.fit.design, []
     for powers, kind in enumerate(("square", "cubic"), 1):
-        tests = {
-            j: evidence.f_test(f"F of a {kind}", evidence.curve(j, powers))
-            for j in range(len(evidence.terms))
-        }
-        tests = {j: test for j, test in tests.items() if test.exists}
-        for j, test in tests.items():
-            if test.p_value == min(test.p_value for test in tests.values()) or test.p_value < CLEAR:
-                test = test._replace(name=f"{test.name} in {_name(design, evidence.terms[j])}")
-                found.append(_Curve(j, powers, test, 2 * powers * len(tests)))
+        p = evidence.f_tests[: len(evidence.terms), powers - 1, 1]
+        tests = int(np.count_nonzero(p >= 0))
+        for j in np.flatnonzero(p < 0.05).tolist():
+            name = f"F of a {kind} in {_name(design, evidence.terms[j])}"
+            found.append(_Curve(j, powers, evidence.f_test(name, j, powers), 2 * powers * tests))
     return [*found, _Curve(_FITTED, 2, reset, 1)] if reset.exists else found
 
 
 def _confirmed(evidence: Evidence, curves: Sequence[_Curve]) -> list[_Curve]:
     """Each with the less clear of its own test and Wald's with HC3 errors, from one more pass."""
     basis, unit, whitener, parts = evidence.curves, evidence.unit, evidence.whitener, []
+    added = evidence.sums.added
     for curve in curves:
-        added = evidence.curve(curve.place, curve.powers)
-        inverse = np.linalg.pinv(evidence.beyond(added), 1e-11, hermitian=True)
-        within = whitener @ (added.design @ whitener).T
-        parts.append((curve.place, within, inverse, inverse @ added.residual))
+        place, used = curve.place, slice(curve.powers)
+        inverse = np.linalg.pinv(evidence.beyond[place, used, used], 1e-11, hermitian=True)
+        within = whitener @ (added.design[place, used] @ whitener).T
+        parts.append((place, within, inverse, inverse @ added.residual[place, used]))
 
     def meats(found: RowStatistics) -> Array:
         powers, weights = basis.powers(found), found.chunk.weights_or_ones
@@ -141,7 +138,7 @@ def _confirmed(evidence: Evidence, curves: Sequence[_Curve]) -> list[_Curve]:
 
     confirmed = []
     for curve, meat in zip(curves, evidence.fit.fold_rows("check()", meats, add)):
-        cross, meat = evidence.curve(curve.place, 2).residual, meat[: curve.powers, : curve.powers]
+        cross, meat = added.residual[curve.place], meat[: curve.powers, : curve.powers]
         wald, df = explained(meat, cross[: curve.powers], meat.diagonal())
         p = special.fdtrc(df, evidence.n - evidence.rank - df, wald / df) if df else 0.0
         if p > curve.test.p_value:
@@ -152,8 +149,9 @@ def _confirmed(evidence: Evidence, curves: Sequence[_Curve]) -> list[_Curve]:
 
 
 def zero_mean(evidence: Evidence) -> Check:
-    fit, test = evidence.fit, evidence.f_test("F of an added intercept", evidence.sums.ones)
-    if fit.design.intercept or not test.exists:
+    fit = evidence.fit
+    test = NO_TEST if fit.design.intercept else evidence.f_test("F of an added intercept", -2, 1)
+    if not test.exists:
         return Check("zero_mean", OK, "With an intercept, the errors always average zero.")
     if (verdict := test.verdict(*_SHARES)) == OK:
         return Check("zero_mean", OK, test.all_clear("that an intercept is missing"), test)

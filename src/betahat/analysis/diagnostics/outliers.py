@@ -86,7 +86,7 @@ def _dominance(evidence: Evidence, row: ExtremeRow) -> Test | None:
     n, rank = evidence.n, max(evidence.rank, 1)
     if row.shift == math.inf:
         return Test("leverage", 1.0)
-    if row.cooks_d <= max(special.fdtri(rank, n - rank, 0.5), 0.5):
+    if row.cooks_d <= 0.5 or row.cooks_d <= special.fdtri(rank, n - rank, 0.5):
         return None
     # Bonferroni's allowance, shared among the rows by their leverage.
     test = Test("Cook's distance", row.cooks_d, _p(evidence, row)).among(rank / row.hat)

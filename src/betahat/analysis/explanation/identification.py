@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import null_space
 
 from betahat.analysis.diagnostics.importance import column_scales, dependences
-from betahat.analysis.inference.contrasts import estimates
 from betahat.formula.design import Term
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array, Block
+from betahat.numerics.covariance import critical
 
 NUMBERS = ("estimate", "conf_low", "conf_high")
 
@@ -57,7 +57,9 @@ def estimated(fit: Fit, changes: Array, level: float) -> Array:
     """For each change in a row of [1, X, offset], its effect and the limits; NaN for what is not
     determined, and for limits that the fit cannot give."""
     if is_testable(fit):
-        return estimates(fit, [""] * len(changes), changes, level)[NUMBERS].to_numpy()
+        values, errors, df = fit.require_inference("explain()").contrasts(changes)
+        half = critical(level, df) * errors
+        return np.column_stack([values, values - half, values + half])
     found = np.full((len(changes), 3), np.nan)
     found[:, 0] = changes @ fit.predictor.slopes + changes[:, -1]
     if fit.inference is None:

@@ -37,7 +37,7 @@ class Inputs:
 
     def __init__(self, fit: Fit, sample: RowSample | None) -> None:
         self.fit, self.design, self.sample = fit, fit.design, sample
-        self._typical: dict[str, tuple[Any, str]] = {}
+        self._marks: dict[Input, Choices] = {}
         nodes = self.design.nodes
         self.users: dict[str, list[str]] = {}
         for label in (*self.design.variables, *self.design.offsets):
@@ -125,6 +125,11 @@ class Inputs:
 
     def marks(self, one: Input) -> Choices:
         """A number's 10th, 50th and 90th percentiles, made round."""
+        if one not in self._marks:
+            self._marks[one] = self._find_marks(one)
+        return self._marks[one]
+
+    def _find_marks(self, one: Input) -> Choices:
         values = self.numbers(one)
         marks = np.quantile(values, [0.1, 0.5, 0.9], method="nearest")
         if marks[0] == marks[2]:
@@ -151,10 +156,8 @@ class Inputs:
 
     def typical(self, name: str) -> tuple[Any, str]:
         """A column's reference level, or its median."""
-        if name not in self._typical:
-            one = Input(name, False)
-            self._typical[name] = (self.levels(one) or self.marks(one)[1:])[0]
-        return self._typical[name]
+        one = Input(name, False)
+        return (self.levels(one) or self.marks(one)[1:])[0]
 
     def grid(self, varied: Mapping[str, Sequence[Any]], height: int = 1) -> Memory:
         """Rows to predict, whose other columns are typical."""
