@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import polars as pl
+
 from betahat.analysis.diagnostics.distribution import equal_variance, normality
 from betahat.analysis.diagnostics.evidence import Evidence
 from betahat.analysis.diagnostics.extreme_rows import spare_rows
@@ -16,8 +18,17 @@ from betahat.analysis.diagnostics.verdict import CAUTION, OK, QUESTIONS, Check
 from betahat.analysis.wording.numbers import p_text
 from betahat.display import Heading, Result, Section, Table, note_sections, number
 from betahat.models.fit import Fit, as_fit
-from betahat.models.tables import frame
 
+_SCHEMA = {
+    "assumption": pl.String,
+    "test": pl.String,
+    "statistic": pl.Float64,
+    "p_value": pl.Float64,
+    "verdict": pl.String,
+    "advice": pl.String,
+    "decided_by": pl.String,
+    "decided_p": pl.Float64,
+}
 _OF_ERRORS = ("linearity", "independence", "equal_variance", "normality", "zero_mean", "outliers")
 _NO_LEVERAGE = (
     "With absorbed effects or instruments, linearity and each row's influence are not checked. "
@@ -84,17 +95,16 @@ def check(fit: Fit) -> Checks:
     found += instrument_checks(fit, fit.instruments) if fit.instruments else ()
     checks = sorted(filter(None, found), key=lambda one: list(QUESTIONS).index(one.assumption))
     notes = fit.notes if fit.design.is_plain else [*fit.notes, _NO_LEVERAGE]
-    table = {
-        "assumption": [one.assumption for one in checks],
-        "test": [one.usual.name for one in checks],
-        "statistic": [float(one.usual.statistic) for one in checks],
-        "p_value": [float(one.usual.p_value) for one in checks],
-        "verdict": [one.verdict for one in checks],
-        "advice": [_advice(one) for one in checks],
-        "decided_by": [one.decided.name for one in checks],
-        "decided_p": [float(one.decided.p_value) for one in checks],
-    }
-    return Checks(f"Checks of {fit.formula}", frame(table), notes, tuple(checks))
+    table = pl.DataFrame(list(map(_row, checks)), _SCHEMA, orient="row")
+    return Checks(f"Checks of {fit.formula}", table, notes, tuple(checks))
+
+
+def _row(found: Check) -> tuple[str | float | None, ...]:
+    usual, decided = found.usual, found.decided
+    numbers = usual.statistic, usual.p_value, decided.p_value
+    statistic, p, decided_p = (None if math.isnan(x) else float(x) for x in numbers)
+    verdict = found.verdict, _advice(found), decided.name, decided_p
+    return found.assumption, usual.name, statistic, p, *verdict
 
 
 def can_be_checked(fit: Fit) -> bool:

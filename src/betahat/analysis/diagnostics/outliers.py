@@ -92,7 +92,8 @@ def _dominance(evidence: Evidence, row: ExtremeRow) -> Test | None:
     test = Test("Cook's distance", row.cooks_d, _p(evidence, row)).among(rank / row.hat)
     if test.p_value < CLEAR:
         return test
-    if row.hat > 0.8 and row.hat / (1 - row.hat) > 200 * rank / (n - rank):
+    odds, usual_odds = row.hat / (1 - row.hat), rank / (n - rank)
+    if n >= 5 * rank and odds > max(4, 200 * usual_odds):
         return Test("leverage", row.hat)
     return None
 
