@@ -9,16 +9,7 @@ from scipy import special
 from betahat.analysis.diagnostics import remedies
 from betahat.analysis.diagnostics.evidence import Evidence
 from betahat.analysis.diagnostics.extreme_rows import ExtremeRow, spare_rows
-from betahat.analysis.diagnostics.verdict import (
-    CAUTION,
-    CLEAR,
-    OK,
-    VIOLATED,
-    Check,
-    NamedRow,
-    Remedy,
-    Test,
-)
+from betahat.analysis.diagnostics.verdict import CAUTION, CLEAR, OK, VIOLATED, Check, NamedRow, Test
 from betahat.analysis.wording.names import coefficient_names
 from betahat.analysis.wording.numbers import rounded, with_interval
 from betahat.data.kinds import NUMBER
@@ -66,13 +57,12 @@ def outliers(evidence: Evidence) -> Check:
     suspects = [row for row in dict.fromkeys([*far, *heavy]) if row.shift < math.inf]
     if extreme.far > len(far) > 0:
         harm, suspects = "They are too many to be put down to a few mistakes.", []
-    cures: tuple[Remedy, ...]
-    cures = (remedies.exclude(fit, [named[row] for row in suspects]),) if suspects else ()
+    cures = [remedies.exclude(fit, [named[row] for row in suspects])] if suspects else []
+    cures += remedies.lad(fit) if far else ()
     verdict = VIOLATED if far and (usual.p_value < 1e-4 or heavy) else CAUTION
     test = usual if far else next(iter(heavy.values()))
-    cures = (*cures, *remedies.lad(fit)) if far else cures
     return Check(
-        "outliers", verdict, " ".join(said), test, usual, harm, cures, rows, headline=said[0]
+        "outliers", verdict, " ".join(said), test, usual, harm, tuple(cures), rows, headline=said[0]
     )
 
 
@@ -109,20 +99,16 @@ def _distances(
     row, scale = far[0], response_scale(fit.design)
     if total > 1:
         rows = listing(named[row].phrase for row in far)
-        start = (
-            "rows are far from the fit:"
-            if total == len(far)
-            else "rows are far from the fit, most of all"
-        )
+        start = "rows are far from the fit" + (":" if total == len(far) else ", most of all")
         said = [f"{total:,} {start} {rows}.", f"The first is {_deviations(row)}."]
     else:
         said = [f"One row is far from the fit: {named[row].phrase}, {_deviations(row)}."]
     if scale.complete and fit.design.kinds[scale.inner.text] == NUMBER:
-        values = scale.undo(np.array([row.observed, row.observed - row.resid]))
+        values = scale.undo(np.array([row.observed, row.observed - row.resid / (1 - row.hat)]))
         if np.isfinite(values).all():
             actual, expected = with_interval(values.tolist())
             said.append(
-                f"Its value of {scale.inner.text} is {actual}, where the model expects {expected}."
+                f"Its value of {scale.inner.text} is {actual}, where the rest suggest {expected}."
             )
     return said
 

@@ -59,7 +59,8 @@ NO_TEST = Test("none")
 
 def clearest(tests: Iterable[Test], usual: Test) -> Test:
     """The one with the least p-value; or the usual one, where none shows anything."""
-    return min((t for t in tests if t.p_value < _WEAK), key=lambda t: t.p_value, default=usual)
+    signs = (test for test in tests if test.p_value < _WEAK)
+    return min(signs, key=lambda test: (test.p_value, -abs(test.size)), default=usual)
 
 
 class NamedRow(NamedTuple):

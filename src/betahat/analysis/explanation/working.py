@@ -42,7 +42,7 @@ def working(fit: Fit) -> "Working":
         per_row = np.column_stack([chunk.rows, found.fitted - chunk.offset, found.resid])
         return chunk.block.gram(chunk.weights), chunk.block.take(ends).to_dense(), per_row[ends]
 
-    def merge(a: Any, b: Any) -> tuple[Array, Array, Array]:
+    def merge(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, Array, Array]:
         return a[0] + b[0], _ends(np.vstack([a[1], b[1]])), _ends(np.vstack([a[2], b[2]]))
 
     gram, z, per_row = fit.fold_rows("working()", summarise, merge)
@@ -106,7 +106,7 @@ def _estimates(fit: Fit, gram: Array, z: Array, per_row: Array) -> Iterator[Step
     yield Equation("estimate", f"b = (X'{w}X)⁻¹ X'{w}y", fit.predictor.estimates[kept], names)
     yield Heading("2. Fitted values and residuals")
     yield Equation("fitted", "ŷ = X b", per_row[:, 1], rows)
-    yield Equation("residuals", "e = y − ŷ", per_row[:, 2] * bool(solution.rss), rows)
+    yield Equation("residuals", "e = y − ŷ", np.where(fit.is_exact, 0, per_row[:, 2]), rows)
 
 
 def _variation(fit: Fit) -> Iterator[Step]:
