@@ -198,6 +198,15 @@ def test_rows_that_share_a_date_are_clustered(rng):
     assert found(applied(remedy, fit, data), "independence").allowed_for
 
 
+def test_series_that_run_side_by_side(rng):
+    store, day = np.divmod(rng.permutation(2000), 200)
+    e = signal.lfilter([1], [1, -0.5], rng.normal(size=(10, 200)))
+    data = {"d": days(200, 7)[day], "store": store, "y": e[store, day]}
+    check = found(bh.lm("y ~ d", data), "independence")
+    assert check.verdict == "violated" and check.decided.size == pytest.approx(0.5, abs=0.15)
+    assert found(bh.lm("y ~ d", data, cluster="store"), "independence").allowed_for
+
+
 def test_sorting_by_the_response_is_no_fault_but_a_growing_series_is(cars):
     check = found(bh.lm("mpg ~ qsec", cars.sort("mpg")), "independence")
     assert check.usual.p_value < 1e-6 and (check.verdict, check.remark) == ("ok", True)
@@ -358,6 +367,13 @@ def test_absorbed_effects_get_the_checks_that_need_no_leverage(rng):
         fit = bh.lm("y ~ x | person", faulty := data.with_columns(pl.col("y") + errors))
         after = found(applied(found(fit, assumption).remedies[0], fit, faulty), assumption)
         assert after.verdict == "ok" or after.allowed_for
+
+
+def test_absorbing_a_factor_leaves_a_standardised_coefficient_alone(cars):
+    absorbed, dense = (bh.lm(f"mpg ~ wt {more}", cars) for more in ("| cyl", "+ factor(cyl)"))
+    assert bh.importance(absorbed).tidy().row(0)[1:] == pytest.approx(
+        bh.importance(dense).tidy().row(0)[1:]
+    )
 
 
 def test_instruments(rng):

@@ -265,10 +265,25 @@ def test_a_joint_test_is_that_of_leaving_the_terms_out(homes, vcov):
     fit = bh.lm("price ~ age + size * district", homes, vcov=vcov)
     terms = [term for term in fit.design.terms if "district" in term.variables]
     nested = bh.anova(bh.lm("price ~ age + size", homes), fit).tidy()
-    assert joint_p(fit, terms) == pytest.approx(nested["p_value"][1], rel=1e-8)
+    assert joint_p(fit, terms, ["district"]) == pytest.approx(nested["p_value"][1], rel=1e-8)
     bare = bh.lm("price ~ 0 + district + age", homes, vcov=vcov)
     nested = bh.anova(bh.lm("price ~ age", homes), bare).tidy()
-    assert joint_p(bare, bare.design.terms[:1]) == pytest.approx(nested["p_value"][1], rel=1e-8)
+    assert joint_p(bare, bare.design.terms[:1], ["district"]) == pytest.approx(
+        nested["p_value"][1], rel=1e-8
+    )
+
+
+def test_a_slope_for_each_level_is_no_link_with_the_factor(cars):
+    fit = bh.lm("mpg ~ poly(wt, 2):factor(am)", cars)
+    nested = bh.anova(bh.lm("mpg ~ poly(wt, 2)", cars), fit).tidy()
+    assert joint_p(fit, fit.design.terms, ["factor(am)"]) == pytest.approx(nested["p_value"][1])
+    assert [each.subject for each in tagged(fit, Tag.LARGEST)] == ["wt"]
+
+
+def test_a_penalised_fit_is_judged_on_rows_held_out():
+    x = np.random.default_rng(0).normal(size=(40, 301))
+    fit = bh.ridge(x=x[:, 1:], y=x[:, 0])
+    assert "accounts for 0% of the variation" in tagged(fit, Tag.ANSWER)[0].text
 
 
 def test_noise_among_many_predictors_is_no_finding():

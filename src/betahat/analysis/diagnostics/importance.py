@@ -92,10 +92,8 @@ def importance(fit: Fit) -> Result:
     """
     fit = as_fit(fit, "importance()")
     solution, predictor = fit.require_solution("importance()"), fit.predictor
-    spread, squares = (
-        solution.root.spread,
-        np.einsum("ij,ij->i", solution.inverse, solution.inverse),
-    )
+    spread = fit.absorbed.spreads if fit.absorbed else solution.root.spread
+    squares = np.einsum("ij,ij->i", solution.inverse, solution.inverse)
     gains = predictor.slopes**2 / solution.widened(squares, np.nan)
     with np.errstate(all="ignore"):
         columns = {

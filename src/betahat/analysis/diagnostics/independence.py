@@ -1,6 +1,7 @@
 """Whether errors are related: between neighbouring rows, in date order, or by a season."""
 
 import calendar
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from betahat.formula.functions.entry import CALENDAR
 from betahat.models.fit import Fit
 from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array
+from betahat.numerics.durbin_watson import durbin_watson_p
 
 MOST_DATED_ROWS = 100_000  # the earliest, which are put in date order
 _CORRELATIONS, _SHARES = (0.1, 0.2), (0.01, 0.05)  # for a caution, and for a violation
@@ -108,7 +110,8 @@ def _over_time(evidence: Evidence, date: str, usual: Test) -> Check:
         if name == "month" or gaps[gaps > 0].min(initial=7) < 7  # else weekdays mean nothing
     }
     seasons = {name: test for name, test in seasons.items() if test.exists}
-    tests = len(seasons) + (1 if is_sorted else 2)
+    is_shared = np.mean(gaps == 0) > 0.5 and np.count_nonzero(gaps) >= 10
+    tests = len(seasons) + (1 if is_sorted else 2) + int(is_shared)
     seasons = {name: test.among(tests) for name, test in seasons.items()}
     in_time, by_row = in_time.among(tests), usual.among(tests)
 
@@ -117,7 +120,7 @@ def _over_time(evidence: Evidence, date: str, usual: Test) -> Check:
         if seasons[name].verdict(*_SHARES) != OK:
             return _season(fit, date, name, dated.periods[name], seasons[name], usual)
     if in_time.verdict(*_CORRELATIONS) != OK:
-        if np.mean(gaps == 0) > 0.5 and np.count_nonzero(gaps) >= 10:
+        if is_shared:
             finding = f"Rows of the same or a nearby {date} have related errors"
             return _related(fit, finding, in_time, usual, remedies.cluster(date), ("CR1", "CR2"))
         finding = "The model's errors come in runs over time"
@@ -129,11 +132,28 @@ def _over_time(evidence: Evidence, date: str, usual: Test) -> Check:
         return _related(fit, finding, in_time, usual, remedy, ("HAC",) if is_sorted else ())
     if not is_sorted and by_row.verdict(*_CORRELATIONS) != OK and not _is_sorted_by_response(fit):
         return _by_row(fit, by_row, usual)
+    if is_shared and (totals := _of_totals(gaps, e).among(tests)).verdict(*_CORRELATIONS) != OK:
+        finding = "Taken together, the errors of one date carry over to the next"
+        found = _related(fit, finding, totals, usual, None, ("CR1", "CR2"))
+        advice = "If the rows follow several things over time, cluster the errors by those."
+        return found if found.allowed_for else replace(found, harm=f"{found.harm} {advice}")
     test = clearest([in_time, *seasons.values()], in_time)
     fault = "of a season, or of runs" if seasons else "of runs"
     return Check(
         "independence", OK, test.all_clear(f"{fault} in the errors over time"), test, usual
     )
+
+
+def _of_totals(gaps: Array, e: Array) -> Test:
+    """Durbin-Watson on each date's sum, for series that run side by side. The model's own terms
+    raise the statistic, so only a positive correlation counts."""
+    name, dates = "Durbin-Watson of each date's total", np.append(0, np.cumsum(gaps > 0))
+    totals = np.bincount(dates, e) / np.sqrt(np.bincount(dates))
+    steps, squares = np.sum(np.diff(totals) ** 2), totals @ totals
+    if squares < 1e-9 or steps >= 2 * squares:
+        return Test(name)
+    statistic = float(steps / squares)
+    return Test(name, statistic, durbin_watson_p(statistic, len(totals), None), 1 - statistic / 2)
 
 
 def _by_cycle(cycle: str, periods: Array) -> Array:
@@ -191,7 +211,12 @@ def _by_row(fit: Fit, test: Test, usual: Test) -> Check:
 
 
 def _related(
-    fit: Fit, finding: str, test: Test, usual: Test, remedy: Remedy, allowing: tuple[str, ...]
+    fit: Fit,
+    finding: str,
+    test: Test,
+    usual: Test,
+    remedy: Remedy | None,
+    allowing: tuple[str, ...],
 ) -> Check:
     """`allowing` are the kinds of standard error that already deal with it."""
     allowed_for = fit.require_inference("check()").covariance.kind in allowing
@@ -203,7 +228,7 @@ def _related(
         test,
         usual,
         "The standard errors already allow for related errors." if allowed_for else harm,
-        () if allowed_for else (remedy,),
+        (remedy,) if remedy and not allowed_for else (),
         allowed_for=allowed_for,
     )
 

@@ -107,8 +107,9 @@ def _distances(
         values = scale.undo(np.array([row.observed, row.observed - row.resid / (1 - row.hat)]))
         if np.isfinite(values).all():
             actual, expected = with_interval(values.tolist())
+            name = scale.inner.text
             said.append(
-                f"Its value of {scale.inner.text} is {actual}, where the rest suggest {expected}."
+                f"Its value of {name} is {actual}, where the other rows suggest {expected}."
             )
     return said
 

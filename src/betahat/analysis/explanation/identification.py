@@ -1,13 +1,14 @@
 """Estimates and tests of only what the rows determine. Aliasing leaves the rest arbitrary."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.linalg import null_space
 
 from betahat.analysis.diagnostics.importance import column_scales, dependences
-from betahat.formula.design import Term
+from betahat.formula.design import Design, Term
+from betahat.formula.functions import width
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array, Block
 from betahat.numerics.covariance import critical
@@ -36,15 +37,32 @@ def is_testable(fit: Fit) -> bool:
     return fit.inference is not None and fit.inference.covariance.has_new_tests and not fit.is_exact
 
 
-def joint_p(fit: Fit, terms: Sequence[Term]) -> float:
-    """Of the test that these terms make no difference, whatever their reference levels."""
+def _level_sums(design: Design, terms: Sequence[Term], labels: Collection[str]) -> Array:
+    """Where a term has a column for every level of one of these factors, those columns also stand
+    in for a missing term, such as the intercept. Each row here sums one such set."""
+    columns, sums = _columns(terms), []
+    for term in terms:
+        sizes = [
+            len(design.levels[v]) - (v not in term.full)
+            if v in design.levels
+            else width(design.nodes[v])
+            for v in term.variables
+        ]
+        places = columns.searchsorted(np.arange(term.start, term.stop)).reshape(sizes, order="F")
+        for axis, label in enumerate(term.variables):
+            if label in term.full and label in labels:
+                sets = np.moveaxis(places, axis, -1).reshape(-1, sizes[axis])
+                sums += [np.bincount(each, minlength=len(columns)) for each in sets]
+    return np.array(sums).reshape(-1, len(columns))
+
+
+def joint_p(fit: Fit, terms: Sequence[Term], labels: Collection[str]) -> float:
+    """Of the test that these variables, which these terms hold, make no difference."""
     inference, columns = fit.require_inference("explain()"), _columns(terms)
     whitening, basis = inference.whitening, identified_changes(fit, terms)
     basis = basis * column_scales(fit)[columns, None]
-    for term in terms:
-        if term.full == (term.label,):  # its levels stand in for the intercept: test their gaps
-            sums = basis[(term.start <= columns) & (columns < term.stop)].sum(axis=0)
-            basis = basis @ null_space(sums[None])
+    if len(sums := _level_sums(fit.design, terms, labels)) and basis.size:
+        basis = basis @ null_space(sums @ basis)
     if not basis.size:
         return math.nan
     is_kept = np.isin(columns, whitening.kept)

@@ -49,7 +49,10 @@ def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
     if smaller := [inputs.name(one) for one in by_size[len(told) :] if one in links.clear]:
         start = "There is also a clear link with" if told else "There is a clear link with"
         start = start if is_testable(inputs.fit) else "The model also uses"
-        yield Sentence(Tag.SMALLER, f"{start} {listing(smaller, 6)}.")
+        which = listing(smaller, 6)
+        if len(smaller) > 6 and len(inputs.terms) > MOST_INPUTS:  # not all were counted
+            which = listing([*smaller[:6], "others"])
+        yield Sentence(Tag.SMALLER, f"{start} {which}.")
     if links.unclear and len(inputs.terms) > 1:
         yield Sentence(Tag.UNCLEAR, _unclear(inputs, links))
     if links.unknown:
@@ -62,11 +65,11 @@ def _links(inputs: Inputs, y: Response) -> _Links:
     likeliest = _likeliest(inputs, used)
     if not is_testable(fit):  # any limits that it has are all that there is to go by
         gaps = filter(None, (_gap(inputs, y, one) for one in likeliest if fit.inference))
-        unclear = [gap.one for gap in gaps if gap.values[1] * gap.values[2] <= 0]
+        unclear = [gap.one for gap in gaps if not gap.values[0] or math.prod(gap.values[1:]) <= 0]
         return _Links([one for one in likeliest if one not in unclear], unclear, unknown, 1)
     overall = fit.require_inference("explain()").overall_test.p_value
     tested = max(len(used), 1) if len(used) > _FEW_TESTS or overall >= 1 - y.level else 1
-    p = {one: joint_p(fit, inputs.terms[one]) * tested for one in likeliest}
+    p = {one: joint_p(fit, inputs.terms[one], inputs.labels(one)) * tested for one in likeliest}
     return _Links(
         [one for one in p if p[one] < 1 - y.level],
         [one for one in p if p[one] >= 1 - y.level],

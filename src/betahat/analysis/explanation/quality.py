@@ -46,6 +46,10 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
         text += f"that is left in {y.name}."
     elif fit.estimator.quantile:
         text = f"The model follows {y.subject}, so a few extreme rows move it little."
+    elif fit.penalty_path and fit.penalty_path.cv is not None and r2 < 1:
+        held_out = max(1 - (1 - r2) * found["cv_error"] / found["rmse"] ** 2, 0)
+        text = f"On rows held out, the model accounts for {share(held_out)} of the variation in "
+        text += f"{modelled(fit.design)}."
     elif not fit.design.intercept or fit.design.offsets or math.isnan(r2):
         text = f"The model predicts {y.name} from {predictors}."
     else:
