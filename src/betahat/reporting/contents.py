@@ -139,5 +139,7 @@ def _title(one: Any) -> str:
         return "Figure"
     if not isinstance(one, Printable):
         return "Predictions" if {"fit", "outside_range"} <= {*_as_frame(one).columns} else "Table"
+    if isinstance(one, Description):
+        return f"A summary of {one.title}"
     first = one.sections()[0]
     return unquoted(first if isinstance(first, Heading) else getattr(one, "title", "Result"))

@@ -121,6 +121,9 @@ class FitParts:
             yield self.chart("The prediction as one predictor varies.", "effects", terms=shaped)
         if self.model.likelihood:
             yield Folded("Profiles", [self.chart("The shape of the likelihood.", "profile")])
+        yield from self.effects_in_words()
+
+    def effects_in_words(self) -> Iterator[Block]:
         sentences = self.texts(Tag.EFFECT, Tag.NOT_IDENTIFIED)
         if len(sentences) > _MOST_SENTENCES:
             yield Folded("Each effect in words", sentences)

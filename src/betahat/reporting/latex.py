@@ -1,7 +1,8 @@
 """The tables as LaTeX, for a paper to input."""
 
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from betahat.analysis.wording.names import unquoted
@@ -11,9 +12,11 @@ from betahat.reporting.contents import Contents
 from betahat.reporting.document import Block, Given, Verdict
 from betahat.reporting.paper.table import table
 
+_BREAK = r"\\"
 _LONG_NAME = 36  # characters; a column of longer ones wraps
-_PAGE_ROWS, _PAGE_WIDTH = 44, 74  # at the normal size
-_SIZES = {r"\normalsize": 1.0, r"\small": 0.92, r"\footnotesize": 0.85, r"\scriptsize": 0.79}
+_PAGE_ROWS, _PAGE_POINTS = 44, 345  # of the standard article
+# Each size's points for a digit, and between columns.
+_SIZES = {"normalsize": (5, 12), "small": (4.6, 10), "footnotesize": (4.3, 7), "scriptsize": (4, 5)}
 _MATHS = {"~": r"\sim", "²": "^2", "−": "-", "×": r"\times"}
 _MATHS |= {"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "η": r"\eta", "ω": r"\omega", "†": r"\dagger"}
 _MATHS |= {
@@ -79,46 +82,53 @@ def _text(text: str) -> str:
 
 def _cell(text: str) -> str:
     """A number has a true minus, and stars that do not push it out of line."""
-    if not (found := re.fullmatch(r"(-?)(\d[\d.,]*)(?:e\+?(-?)0*(\d+))?(\**)", text)):
+    if not (found := re.fullmatch(r"(-?)(\d[\d.,]*)(?:e\+?(-?)0*(\d+))?([*†]*)", text)):
         return _text(text)
     sign, digits, power_sign, power, stars = found.groups()
+    stars = stars.replace("†", r"\dagger")
     digits += rf"$\times 10^{{{power_sign}{power}}}$" if power else ""
     return f"{'$-$' if sign else ''}{digits}" + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
 
 
-def _row(cells: Sequence[str]) -> str:
-    return " & ".join(map(_cell, cells)) + r" \\"
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _heading(text: str, side: str) -> str:
+    lines = [_text(line) for line in textwrap.wrap(text, 12, break_long_words=False)]
+    return rf"\shortstack[{side[0]}]{{{_BREAK.join(lines)}}}" if lines[1:] else _text(text)
 
 
 def _table(table: Table) -> Iterator[str]:
-    widths = [max(map(len, cells)) for cells in zip(table.header, *table.rows)]
+    widths = [max(map(len, cells)) for cells in zip(*table.rows)] or [0] * len(table.header)
     columns = [
         r"p{0.35\linewidth}" if side == "left" and width > _LONG_NAME else side[0]
         for side, width in zip(table.sides, widths)
     ]
+    for j, text in [*enumerate(table.header), *((at[0], t) for t, at in table.spans if not at[1:])]:
+        widths[j] = max(widths[j], min(len(text), 12))
+    letters = sum(min(width, _LONG_NAME) for width in widths)
+    fitting = (k for k, (a, b) in _SIZES.items() if a * letters + b * len(widths) < _PAGE_POINTS)
+    size = next(fitting, "scriptsize")
     gap = r"@{\hspace{1.8em}}" if table.is_centred else ""  # room for the stars
-    across = sum(min(width, _LONG_NAME) + 2 for width in widths)
-    size = next((k for k, v in _SIZES.items() if across * v <= _PAGE_WIDTH), r"\scriptsize")
     kind = "longtable" if len(table.rows) > _PAGE_ROWS else "tabular"
-    yield from (
-        rf"\begin{{center}}{size}",
-        rf"\begin{{{kind}}}{{{gap.join(columns)}{gap}}}",
-        r"\toprule",
-    )
+    yield rf"\begin{{center}}\{size}\setlength{{\tabcolsep}}{{{_SIZES[size][1] / 2:g}pt}}"
+    yield from (rf"\begin{{{kind}}}{{{gap.join(columns)}{gap}}}", r"\toprule")
     if table.above:
         spans = (
-            rf"\multicolumn{{{len(at)}}}{{c{gap}}}{{{_text(text)}}}" for text, at in table.spans
+            rf"\multicolumn{{{len(at)}}}{{c{gap}}}{{{_text(text) if at[1:] else _heading(text, 'c')}}}"
+            for text, at in table.spans
         )
-        yield " & ".join(spans) + r" \\"
+        yield _row(spans)
         yield "".join(
             rf"\cmidrule(r){{{at[0] + 1}-{at[-1] + 1}}}" for text, at in table.spans if text
         )
     if any(table.header):
-        yield from (_row(table.header), r"\midrule")
+        yield from (_row(map(_heading, table.header, table.sides)), r"\midrule")
     if kind == "longtable":
         yield r"\endhead"
     for i, row in enumerate(table.rows):
         if i and i in table.rules:
             yield r"\midrule"
-        yield _row(row)
+        yield _row(map(_cell, row))
     yield from (r"\bottomrule", rf"\end{{{kind}}}", r"\end{center}")

@@ -87,8 +87,8 @@ def _(result: Checks, names: Mapping[str, str], most: int | None) -> Iterator[Bl
 
 @result_blocks.register
 def _(result: Description, names: Mapping[str, str], most: int | None) -> Iterator[Block]:
-    gaps = listing(f"{name} ({n:,})" for name, n in result.table["column", "missing"].rows() if n)
-    yield f"Values are missing in {gaps}." if gaps else "No value is missing."
+    gaps = listing(f"{n:,} in {name}" for name, n in result.table["column", "missing"].rows() if n)
+    yield f"Some values are missing: {gaps}." if gaps else "No value is missing."
     yield from (Note(note) for note in result.notes)
     yield from column_tables(result, most)
     if result.values or result.levels:

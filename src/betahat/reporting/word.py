@@ -62,6 +62,7 @@ def _blank() -> Any:
     page, styles = document.sections[0], document.styles
     page.page_width, page.page_height = Mm(210), Mm(297)
     page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Mm(21)
+    page.footer_distance = Mm(8)
     for name, (size, colour, before, after) in _STYLES.items():
         style: Any = (
             styles[name] if name in styles else styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
@@ -162,6 +163,9 @@ def _fitted(table: Table) -> Iterator[tuple[float, list[float], Table]]:
         return
     share = min(max(room - sum(least), 0) / (sum(most) - sum(least) or 1), 1)
     letters = [low + share * (high - low) for low, high in zip(least, most)]
+    if table.is_centred:  # as wide as its note
+        spare = max(room - sum(letters), 0) / len(letters)
+        letters = [n + spare for n in letters]
     yield size, [_PADDING + n * _LETTER * size for n in letters], table
 
 

@@ -20,7 +20,8 @@ from betahat.models.fit import Fit, Scale
 from betahat.models.prediction import Interval
 from betahat.numerics.covariance import critical
 from betahat.reporting.coefficients import absorbed_names
-from betahat.reporting.excel.cells import DAY, FIRST_DAY, MOMENT, Book, Sheet, number_format
+from betahat.reporting.excel.cells import DAY, MOMENT, Book, Sheet, number_format
+from betahat.reporting.excel.dates import date_columns, excel_dates
 from betahat.reporting.excel.workings import Constants, Steps
 
 _MOST_TERMS, _LONGEST_FORMULA = 2000, 8192
@@ -54,7 +55,7 @@ def _require_simple(fit: Fit) -> None:
         raise BetahatError("no predictor")
     if len(design.names) > _MOST_TERMS:
         raise BetahatError(f"more than {_MOST_TERMS:,} coefficients")
-    if any(design.kinds[n] == DATE and fit.range_of(n)[0] < FIRST_DAY for n in design.predictors):
+    if excel_dates(fit) != date_columns(design):
         raise BetahatError("dates before March 1900, which Excel cannot hold")
 
 

@@ -17,7 +17,6 @@ from betahat.numerics.block import Array
 from betahat.reporting.document import Cell
 
 DAY, MOMENT = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"
-FIRST_DAY = -25508  # 1 March 1900, in days since 1970: before it, Excel's calendar is wrong
 _LONGEST_NAME = 31  # of a sheet
 _WIDEST, _TALLEST = 60, 400  # a column of a table, in letters; and a row, in points
 _STYLES: dict[str, dict[str, Any]] = {

@@ -1,21 +1,22 @@
 """The Regression tool's residual, line fit and normal probability plots, as Excel's own charts."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.wording.names import response_name
-from betahat.data.kinds import DATE
 from betahat.formula.functions.dates import EXCEL_1970
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array
-from betahat.reporting.excel.cells import DAY, FIRST_DAY, Sheet
+from betahat.reporting.excel.cells import DAY, Sheet
+from betahat.reporting.excel.dates import date_columns, excel_dates
 from betahat.reporting.excel.regression import probability_output
 
 _MOST_PREDICTORS, _MOST_ROWS = 6, 2000
 _HEIGHT = 16  # rows, of which a page has twice as many
-_PAGE_LETTERS = 108
+_PAGE_LETTERS = 125
 
 
 def write_charts(sheet: Sheet, row: int, column: int, data: Sheet, fit: Fit) -> None:
@@ -25,8 +26,8 @@ def write_charts(sheet: Sheet, row: int, column: int, data: Sheet, fit: Fit) -> 
         fit.design,
         response_name(fit.design),
     )
-    dates = [name for name in design.predictors if design.kinds[name] == DATE]
-    early = [name for name in dates if fit.range_of(name)[0] < FIRST_DAY]
+    dates = excel_dates(fit)
+    early = {*date_columns(design)} - {*dates}
     names = [name for name in design.numeric_predictors if name not in early][:_MOST_PREDICTORS]
     heads = [y, f"Predicted {y}", "Residuals", "Sample Percentile", y, *names]
     observed, fitted, resid, percentile, ordered, *predictors = range(len(heads))
@@ -64,27 +65,29 @@ def write_charts(sheet: Sheet, row: int, column: int, data: Sheet, fit: Fit) -> 
         )
         chart.set_legend({"none": len(ys) == 1, "position": "bottom"})
         chart.set_size({"width": 540, "height": 20 * _HEIGHT - 10})
-        sheet.cells.insert_chart(_HEIGHT * (k + 1 + row // _HEIGHT), column, chart)
-    # In print, the charts have pages of their own, and none is cut in two.
+        sheet.cells.insert_chart(
+            _HEIGHT * (k + math.ceil(row / _HEIGHT)), column, chart, {"y_offset": 5}
+        )
+    # So that no chart is cut in two in print. The wider the sheet, the more rows fit a page.
     sheet.widths[column] = 78
-    scale = min(100, int(100 * _PAGE_LETTERS / sum(sheet.widths.get(j, 10) for j in range(column))))
-    sheet.cells.set_print_scale(max(scale, 10))
-    sheet.cells.set_v_pagebreaks([column])
-    page = _HEIGHT * (200 // scale)
+    page = _HEIGHT * max(2, int(2 * sum(sheet.widths.values()) / _PAGE_LETTERS))
     sheet.cells.set_h_pagebreaks(list(range(page, row + _HEIGHT * (len(plots) + 2), page)))
 
 
 def _axis(values: Array, is_date: bool = False) -> dict[str, Any]:
     """Left alone, Excel starts at zero, and writes as many digits as a cell has."""
     axis: dict[str, Any] = {"label_position": "low", "major_gridlines": {"visible": False}}
-    spread = np.ptp(values)
-    if 1e-9 * abs(values).max() < spread:
-        unit = 10 ** np.floor(np.log10(spread / 2))
-        step = next(unit * n for n in (0.5, 1, 2, 5) if spread <= 5 * unit * n)
-        low, high = np.floor(values.min() / step), np.ceil(values.max() / step)
-        axis |= {"min": low * step, "max": high * step, "major_unit": step}
-    is_large = 10_000 <= abs(values).max() < 1e12 and spread > 50
-    return axis | {
-        "num_format": DAY if is_date else "#,##0" if is_large else "General",
-        "num_format_linked": False,
-    }
+    low, high, form = values.min(), values.max(), "General"
+    origin, unit, size = 0, 1.0, max(abs(low), abs(high))
+    if is_date:
+        form = DAY
+        if high - low > 1000:  # at the start of each year, or a day after
+            origin, unit, form = EXCEL_1970 + 1, 365.25, "yyyy"
+    elif 10_000 <= size < 1e12 and high - low > 50:
+        form = "#,##0"
+    if high - low > 1e-9 * size:
+        power = unit * 10 ** math.floor(math.log10((high - low) / unit / 2))
+        step = next(power * n for n in (1, 2, 5) if high - low <= 5 * power * n)
+        ends = math.floor((low - origin) / step), math.ceil((high - origin) / step)
+        axis |= {"min": origin + ends[0] * step, "max": origin + ends[1] * step, "major_unit": step}
+    return axis | {"num_format": form, "num_format_linked": False}

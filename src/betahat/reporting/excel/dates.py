@@ -1,4 +1,4 @@
-"""Coefficients for dates as Excel counts them, from 1900, where a fit counts from 1970."""
+"""Dates as Excel counts them, from 1900, where a fit counts from 1970."""
 
 import numpy as np
 import polars as pl
@@ -12,12 +12,22 @@ from betahat.formula.meaning import unwrapped
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array
 
+_FIRST_DAY = -25508  # 1 March 1900: before it, Excel's calendar is wrong
+
+
+def date_columns(design: Design) -> list[str]:
+    return [name for name in design.predictors if design.kinds[name] == DATE]
+
+
+def excel_dates(fit: Fit) -> list[str]:
+    """The predictors that are dates which Excel can hold."""
+    return [name for name in date_columns(fit.design) if fit.range_of(name)[0] >= _FIRST_DAY]
+
 
 def for_excels_dates(fit: Fit, table: pl.DataFrame, level: float) -> tuple[pl.DataFrame, list[str]]:
     """A table of the coefficients in which the intercept, and any term that a date multiplies, are
     those for Excel's own dates, where the model allows that; and a note that says which it is."""
-    design = fit.design
-    dates = [name for name in design.predictors if design.kinds[name] == DATE]
+    design, dates = fit.design, date_columns(fit.design)
     numeric = [label for label in design.variables if label not in design.levels]
     dated = [label for label in numeric if {*design.nodes[label].names()} & {*dates}]
     plain = [label for label in dated if unwrapped(design.nodes[label]).kind == "name"]

@@ -13,12 +13,13 @@ from betahat.data.writing import EXCEL_ROWS
 from betahat.display import Note, Table
 from betahat.errors import BetahatError
 from betahat.formula.design import INTERCEPT
+from betahat.formula.functions.dates import EXCEL_1970
 from betahat.models.fit import Fit, Model
 from betahat.numerics.block import Array
 from betahat.reporting.coefficients import ARBITRARY, footnotes, model_name, shown_estimates
 from betahat.reporting.document import Block, Cell
 from betahat.reporting.excel.cells import Book, Sheet
-from betahat.reporting.excel.dates import for_excels_dates
+from betahat.reporting.excel.dates import excel_dates, for_excels_dates
 from betahat.reporting.excel.parts import write_parts
 from betahat.reporting.readable import STATISTICS, cells, in_same_units, readable
 
@@ -168,8 +169,15 @@ def write_rows(book: Book, title: str, fit: Fit, sample: RowSample) -> None:
         for i, value in enumerate(column.to_list(), 1):
             sheet.put(i, j, [value])
     heads = ["Observation", y, f"Predicted {y}", "Residual"]
-    columns = sample["row"] + 1, sample["observed"], sample["fitted"], sample["resid"]
-    sheet.columns(0, names.width, heads, columns)
+    columns: tuple[Array, ...] = (
+        sample["row"] + 1,
+        sample["observed"],
+        sample["fitted"],
+        sample["resid"],
+    )
+    dates = excel_dates(fit)[:1]
+    heads, columns = dates + heads, (*(sample.columns[d] + EXCEL_1970 for d in dates), *columns)
+    sheet.columns(0, names.width, heads, columns, dates=[names.width] if dates else [])
     sheet.cells.freeze_panes(1, 0)
     sheet.cells.repeat_rows(0)
     sheet.cells.autofilter(0, 0, fit.nobs, names.width + len(heads) - 1)

@@ -60,7 +60,11 @@ def _write_model(book: Book, number: str, model: Model, contents: Contents) -> N
         write_tables(sheet, model, level)
         corner = 0, len(sheet.widths) + 1
     title = own.title if number else contents.title or own.title
-    _write_document(book, f"Explanation{number}", Document(title, "", own.parts()[:-1]))
+    words = [Part("effects", "Effects", own.effects_in_words)]  # the numbers have their own sheet
+    conclusion, *others = (p for p in own.parts() if p.key not in ("coefficients", "data"))
+    _write_document(
+        book, f"Explanation{number}", Document(title, "", [conclusion, *words, *others])
+    )
     if own.said.inputs:
         write_calculator(book, number, own.said.inputs, level)
     if fit and sample:

@@ -92,6 +92,8 @@ class Drawing:
                 text, x=0.01, y=0.005, va="bottom", ha="left", size=8, color=INK, parse_math=False
             )
         picture.make_room(axes, (rows, columns), 0.15 * len(lines), 0.04 if self.is_matrix else 0.2)
+        if self.is_matrix:
+            picture.align_labels()
         return picture
 
 

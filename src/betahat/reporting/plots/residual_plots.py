@@ -111,8 +111,8 @@ class ResidualPlots:
     def named_rows_for(self, drawing: Drawing) -> RowSample:
         sample = self.rows_for(drawing)
         titles = self.inputs.fit.require_rows("This plot").identifiers([]).columns
-        how = f"their {titles[0]}" if titles else "their place in the data, counting from 0"
-        drawing.remark(f"The most extreme rows are named by {how}.")
+        how = titles[0] if titles else "their place in the data, counting from 0"
+        drawing.remark(f"The most extreme rows are labelled by {how}.")
         return sample
 
     def fitted(self, drawing: Drawing) -> None:
