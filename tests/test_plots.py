@@ -184,6 +184,12 @@ def test_forecasts_means_and_draws(cars):
     assert bh.plot(draws).axes[1].lines[1].get_xdata()[0] == draws.tidy()["conf_low"][1]
 
 
+def test_subsets_have_their_best_sizes_marked(cars):
+    found = bh.subsets(bh.lm("mpg ~ . - model", cars))
+    marks = {ax.get_ylabel(): ax.lines[1].get_xdata()[0] for ax in bh.plot(found).axes}
+    assert marks == {"Adjusted R²": 5, "Mallows' Cp": 3, "AIC": 3, "BIC": 3}  # as in R's leaps
+
+
 def test_a_click_finds_its_row(homes):
     fit = bh.lm("price ~ size + lot.size", homes)
     picture, rows = bh.plot(fit, "diagnostics"), fit.augment()

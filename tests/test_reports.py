@@ -78,7 +78,7 @@ def test_a_reader_sees_words_and_no_code(tmp_path, suffix):
 def test_whatever_was_asked_for_is_in_the_report(tmp_path, suffix):
     fit = bh.lm("sales ~ date + month(date)", bh.dataset("sales"))
     ahead, new = bh.forecast(fit, 3), {"date": [dt.date(2030, 6, 1)]}
-    own = pd.DataFrame({"cost": [1234.5]}, index=pd.Index(["north"], name="store"))
+    own = pd.DataFrame({"cp": [1234.5]}, index=pd.Index(["north"], name="store"))
     things = [ahead, fit, bh.anova(fit), bh.hypothesis(fit, "date = 0"), fit.predict(new)]
     things += [bh.working(bh.lm("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 4]})), {"Costs": own}]
     figures = [] if suffix == ".tex" else [bh.plot(fit, "qq")]
@@ -86,7 +86,7 @@ def test_whatever_was_asked_for_is_in_the_report(tmp_path, suffix):
     titles = ["Forecast of sales", "Analysis of variance", "F test of date", "Predictions"]
     titles += ["The working", "Costs", "north", *["Figure"] * len(figures)]
     places = [seen.rindex(title) for title in titles]
-    assert places == sorted(places) and "2025-03-01" in seen
+    assert places == sorted(places) and "2025-03-01" in seen and "Mallows" not in seen
     assert f"{fit.predict(new)['fit'][0]:.1f}"[:-1] in seen
 
 
@@ -127,6 +127,8 @@ def test_months_are_in_calendar_order_and_many_levels_are_folded(tmp_path):
     fit = bh.lm("y ~ month + factor(g)", data | {"y": np.random.default_rng(0).normal(size=120)})
     seen = read(fit, tmp_path / "a.md")
     assert re.findall(r"\| month: (\w+)", seen) == ["January", "February", "March"]
+    means = read(bh.means(fit, "month"), tmp_path / "a.md")
+    assert re.findall(r"\n\| (\w+) \| -?\d", means) == ["January", "February", "March", "April"]
     assert "the 29 coefficients of g" in seen and "| g: 7" not in seen
 
 

@@ -11,7 +11,7 @@ from betahat.analysis.arguments import flattened
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.check import Checks
 from betahat.analysis.explanation.explain import Explanation
-from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
+from betahat.analysis.wording.names import unquoted
 from betahat.data.sources.alignment import index_of, is_renumbered
 from betahat.data.sources.frames import columns_of
 from betahat.display import Heading, Note, Printable
@@ -20,8 +20,8 @@ from betahat.models.fit import Model
 from betahat.reporting.comparison_parts import ComparisonParts
 from betahat.reporting.document import Block, Document, Given, Part
 from betahat.reporting.fit_parts import FitParts
-from betahat.reporting.readable import MOST_ROWS, readable
-from betahat.reporting.result_parts import result_blocks
+from betahat.reporting.readable import MOST_ROWS, own_headers, readable
+from betahat.reporting.result_parts import readable_names, result_blocks
 
 
 @dataclass(frozen=True)
@@ -102,15 +102,16 @@ class Contents:
         return bool(fit and is_of_kind and one.notes is fit.notes)
 
     def _blocks(self, one: Any, most: int | None) -> Iterator[Block]:
+        names = {k: v for model in self.models for k, v in readable_names(model).items()}
         if _is_figure(one):
             yield Given(one)
         elif not isinstance(one, Printable):
-            yield from readable(_as_frame(one), most=most)
+            frame = _as_frame(one)
+            if frame.schema.get("term") == pl.String:
+                frame = frame.with_columns(pl.col("term").replace(names))
+            yield from readable(frame, own_headers(frame), most=most)
         else:
-            names, told = dict[str, str](), set[str]()
-            for model in self.models:
-                names |= coefficient_names(model, False) | term_names(model)
-                told |= {unquoted(f"Note: {note}") for note in model.notes}
+            told = {unquoted(f"Note: {note}") for model in self.models for note in model.notes}
             for block in result_blocks(one, names, most):
                 if not (isinstance(block, Note) and block in told):
                     yield block

@@ -108,7 +108,10 @@ def _table(table: Table) -> Iterator[str]:
     for j, text in [*enumerate(table.header), *((at[0], t) for t, at in table.spans if not at[1:])]:
         widths[j] = max(widths[j], min(len(text), 12))
     letters = sum(min(width, _LONG_NAME) for width in widths)
-    fitting = (k for k, (a, b) in _SIZES.items() if a * letters + b * len(widths) < _PAGE_POINTS)
+    gaps = 16 if table.is_centred else 0
+    fitting = (
+        k for k, (a, b) in _SIZES.items() if a * letters + max(b, gaps) * len(widths) < _PAGE_POINTS
+    )
     size = next(fitting, "scriptsize")
     gap = r"@{\hspace{1.8em}}" if table.is_centred else ""  # room for the stars
     kind = "longtable" if len(table.rows) > _PAGE_ROWS else "tabular"

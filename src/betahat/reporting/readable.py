@@ -31,6 +31,10 @@ HEADERS = {
     "resid": "Residual",
     "hat": "Leverage",
     "std_resid": "Standardised residual",
+    "student_resid": "Studentised residual",
+    "dffits": "DFFITS",
+    "cov_ratio": "Covariance ratio",
+    "row": "Row (from 0)",
     "cooks_d": "Cook's distance",
     "cohens_d": "Cohen's d",
     "df_residual": "Residual df",
@@ -62,6 +66,7 @@ HEADERS = {
     "bic": "BIC",
     "cp": "Mallows' Cp",
     "vif": "VIF",
+    **{name: name.capitalize() for name in ("parameters", "size", "change", "factor", "level")},
 }
 STATISTICS = HEADERS | {  # of a whole fit
     "statistic": "F",
@@ -73,7 +78,6 @@ STATISTICS = HEADERS | {  # of a whole fit
     "lambda_1se": "Lambda within one standard error",
     "quantile": "Quantile",
     "loss": "Loss",
-    "parameters": "Parameters",
 }
 _P_VALUES = ("p_value", "p_holm", "p_tukey")
 _LIMITS = ("conf_low", "conf_high", "lower", "upper")
@@ -101,6 +105,12 @@ def readable(
     if shown.height == frame.height:
         return [table]
     return [table, Note(f"These are the first {shown.height:,} of {frame.height:,} rows.")]
+
+
+def own_headers(frame: pl.DataFrame) -> dict[str, str]:
+    """In a user's table, a short name such as `cp` or `size` is the user's, and stays."""
+    ours = ("term", "estimate", "statistic", "fit", "lower", "upper", "fitted", "resid")
+    return {name: name for name in frame.columns if "_" not in name and name not in ours}
 
 
 def in_same_units(

@@ -1,7 +1,7 @@
 """Any result as a report's blocks: its own sections, spelt for a reader, and any chart."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,12 @@ import polars as pl
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.check import Checks
 from betahat.analysis.diagnostics.verdict import CAUTION, OK, VIOLATED
-from betahat.analysis.wording.names import unquoted
+from betahat.analysis.wording.calendar import reading_order
+from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
 from betahat.data.kinds import DATE
 from betahat.display import Heading, Hint, Note, Printable, Table
 from betahat.errors import listing
+from betahat.models.fit import Model
 from betahat.reporting.document import Block, Cell, Chart, Code, Folded, Verdict
 from betahat.reporting.paper.table import ModelTable
 from betahat.reporting.readable import MOST_ROWS, in_same_units, readable
@@ -31,7 +33,7 @@ _SUMMARY = {
     "max": "Max",
     "sd": "SD",
 }
-_NAMING = ("term", "terms", "model")  # the columns that hold pieces of a formula
+_NAMING = ("term", "terms", "model", "change")  # the columns that hold pieces of a formula
 
 
 def chart_of(thing: Any, about: str, kind: str | None = None, level: float = 0.95) -> Chart:
@@ -52,8 +54,11 @@ def result_blocks(result: Printable, names: Mapping[str, str], most: int | None)
 
     if type(result) in PLOTS:
         yield chart_of(result, "")
-    # Where a result names its groups in the column `term`, the header says of what.
-    headers = dict(zip(getattr(result, "by", ()), map(unquoted, getattr(result, "factors", ()))))
+    if fit := getattr(result, "fit", None):
+        names = readable_names(fit)
+    # The columns that name groups keep their predictors' names, even where one is called `term`.
+    by = getattr(result, "by", ())
+    headers = dict(zip(by, map(unquoted, getattr(result, "factors", by))))
     for j, section in enumerate(result.sections()):
         if not isinstance(section, Table):
             if not isinstance(section, Hint) and (j or not isinstance(section, Heading)):
@@ -61,18 +66,31 @@ def result_blocks(result: Printable, names: Mapping[str, str], most: int | None)
         elif section.frame is None:
             yield section
         else:
-            frame = _named(section.frame, {} if headers else names)
+            frame = _with_names(_in_reading_order(section.frame, by), {} if "term" in by else names)
+            frame = frame.select(c.name for c in frame if c.is_not_null().any() or c.is_empty())
             yield from readable(frame, headers, getattr(result, "level", None), most)
 
 
-def _named(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
-    return frame.with_columns(
-        pl.Series(
-            column, [text and names.get(text, unquoted(text)) for text in frame[column]], pl.String
-        )
-        for column in _NAMING
-        if frame.schema.get(column) == pl.String
-    )
+def readable_names(model: Model) -> dict[str, str]:
+    return coefficient_names(model, False) | term_names(model)
+
+
+def _with_names(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
+    def named(column: pl.Series) -> pl.Series:
+        texts = [text and names.get(text, unquoted(text)) for text in column]
+        return pl.Series(column.name, texts, pl.String)
+
+    return frame.with_columns(named(frame[c]) for c in _NAMING if frame.schema.get(c) == pl.String)
+
+
+def _in_reading_order(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    for name in (name for name in by if frame.schema.get(name) == pl.String):
+        levels = frame[name].drop_nulls().unique(maintain_order=True).to_list()
+        if (order := reading_order(levels)) != sorted(order):
+            frame = frame.sort(
+                pl.col(name).cast(pl.Enum([levels[j] for j in order])), maintain_order=True
+            )
+    return frame
 
 
 @result_blocks.register

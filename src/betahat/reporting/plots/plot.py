@@ -10,6 +10,7 @@ from betahat.analysis.describe import Description, describe
 from betahat.analysis.forecast.forecast import Forecast
 from betahat.analysis.inference.bootstrap import Bootstrap
 from betahat.analysis.inference.means import Means
+from betahat.analysis.selection.subsets import Subsets
 from betahat.display import Printable
 from betahat.errors import BetahatError, NotAvailable, listing
 from betahat.models.fit import Model, as_model
@@ -18,13 +19,19 @@ from betahat.reporting.plots.data_plots import DataPlots
 from betahat.reporting.plots.drawing import Plots
 from betahat.reporting.plots.fit_plots import Curve, FitPlots
 from betahat.reporting.plots.model_plots import ModelPlots
-from betahat.reporting.plots.result_plots import BootstrapPlots, ForecastPlots, MeansPlots
+from betahat.reporting.plots.result_plots import (
+    BootstrapPlots,
+    ForecastPlots,
+    MeansPlots,
+    SubsetPlots,
+)
 
 # A result that is entered here has a plot, and a chart in reports.
 PLOTS: dict[type, Callable[[Any], Plots]] = {
     Description: DataPlots,
     Forecast: ForecastPlots,
     Means: MeansPlots,
+    Subsets: SubsetPlots,
     Bootstrap: BootstrapPlots,
 }
 

@@ -1,7 +1,7 @@
 """Plots of the answers to questions: forecasts, means, subsets and bootstrap draws."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -11,9 +11,11 @@ from betahat.analysis.forecast.forecast import Forecast
 from betahat.analysis.forecast.time_column import as_numbers
 from betahat.analysis.inference.bootstrap import Bootstrap
 from betahat.analysis.inference.means import Means
+from betahat.analysis.selection.subsets import Criterion, Subsets
 from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import response_name, unquoted
 from betahat.analysis.wording.numbers import percent
+from betahat.errors import BetahatError
 from betahat.reporting.plots.drawing import Drawing, Plots, over_time
 from betahat.reporting.plots.style import (
     BLUE,
@@ -24,10 +26,12 @@ from betahat.reporting.plots.style import (
     RED,
     bars,
     date_axis,
+    few_ticks,
     label,
     legend,
     level_axis,
 )
+from betahat.reporting.readable import HEADERS
 
 
 def _groups(drawing: Drawing, table: pl.DataFrame, by: list[str]) -> list[pl.DataFrame]:
@@ -107,6 +111,30 @@ class MeansPlots(Plots):
             if others:
                 legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
             label(ax, "", names[0], f"Adjusted mean of {response_name(result.fit.design)}")
+
+
+class SubsetPlots(Plots):
+    kinds = ("criteria",)
+
+    def __init__(self, result: Subsets) -> None:
+        self.result = result
+
+    def criteria(self, drawing: Drawing) -> None:
+        table, sizes = self.result.table, self.result.table["size"].to_list()
+        drawing.remark("The ring marks the best size by each criterion.")
+
+        def draw(criterion: Criterion, ax: Axes) -> None:
+            values, best = table[criterion].to_numpy(), self.result.best_size(criterion)
+            ax.plot(sizes, values, "o-", color=BLUE, ms=4)
+            ax.plot(best, values[sizes.index(best)], "o", ms=12, mfc="none", mec=RED, mew=1.5)
+            few_ticks(ax.xaxis, 8, integer=True)
+            label(ax, "", "Number of terms", HEADERS[criterion])
+
+        for criterion in get_args(Criterion)[::-1]:
+            if table[criterion].is_not_null().any():
+                drawing.add(partial(draw, criterion))
+        if not drawing.panels:
+            raise BetahatError("These models have no criterion to draw.")
 
 
 class BootstrapPlots(Plots):
