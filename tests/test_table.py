@@ -89,6 +89,13 @@ def test_absorbed_effects_and_wide_factors_are_one_row(jobs, tmp_path):
     assert len(grid.rows) < 16 and grid.cell(0, 4).text == "wage"
 
 
+def test_a_factor_that_one_model_absorbs_is_marked_in_one_that_lists_it(cars):
+    fits = [bh.lm(f"mpg ~ wt {more}", cars) for more in ("", "+ factor(cyl)", "| cyl")]
+    for keep in (None, "wt"):
+        found = rows(bh.table(fits, keep=keep))
+        assert found["cyl effects"] == ["No", "Yes", "Yes"] and "Other controls" not in found
+
+
 def test_aic_is_never_side_by_side_for_different_rows(cars, homes):
     full = bh.lm("mpg ~ wt", cars)
     for others in (

@@ -118,9 +118,10 @@ def _table(table: Table) -> Iterator[str]:
     yield rf"\begin{{center}}\{size}\setlength{{\tabcolsep}}{{{_SIZES[size][1] / 2:g}pt}}"
     yield from (rf"\begin{{{kind}}}{{{gap.join(columns)}{gap}}}", r"\toprule")
     if table.above:
+        titles = (_text(text) if at[1:] else _heading(text, "c") for text, at in table.spans)
         spans = (
-            rf"\multicolumn{{{len(at)}}}{{c{gap}}}{{{_text(text) if at[1:] else _heading(text, 'c')}}}"
-            for text, at in table.spans
+            rf"\multicolumn{{{len(at)}}}{{c{gap}}}{{{title}}}"
+            for title, (_, at) in zip(titles, table.spans)
         )
         yield _row(spans)
         yield "".join(

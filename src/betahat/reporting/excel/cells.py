@@ -5,6 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "ruled": {"top": 1},
     "input": {"bg_color": "#FFF8DC", "border": 1, "border_color": "#D5DAE0"},
 }
+_TO_ZEROS = str.maketrans("123456789", "000000000")
 _NUMBER = re.compile(r"(\(?)-?([\d,]+)(\.\d+)?(e[-+]\d+)?([)*†]*)")
 
 
@@ -168,11 +170,16 @@ def shown(value: Any) -> str:
 
 def number_format(text: str) -> str:
     """The one with which Excel shows a number as this text."""
-    if text.startswith("<"):
+    return _format_of(text.translate(_TO_ZEROS))
+
+
+@cache
+def _format_of(shape: str) -> str:
+    if shape.startswith("<"):
         return '[<0.001]"< 0.001";0.000'
-    if not (found := _NUMBER.fullmatch(text)):
+    if not (found := _NUMBER.fullmatch(shape)):
         return "General"
     before, whole, decimals, power, after = found.groups("")
-    form = "0" if (len(whole) > 3 and "," not in whole) or power else "#,##0"
-    form += re.sub(r"\d", "0", decimals) + ("E+00" if power else "")
+    is_plain = power or (len(whole) > 3 and "," not in whole)  # such as a year
+    form = f"{'0' if is_plain else '#,##0'}{decimals}{power and 'E+00'}"
     return "".join([before and f'"{before}"', form, after and f'"{after}"'])

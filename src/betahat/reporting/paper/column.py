@@ -90,8 +90,8 @@ class Column:
             yield from (*design.kinds, *design.nodes, *map(unquoted, design.nodes))
             yield from (response_name(design), *absorbed_names(design))
 
-    def effects(self, unlisted: Collection[Key]) -> dict[str, list[Key]]:
-        """The factors that are absorbed, or whose coefficients are all `unlisted`."""
+    def effects(self) -> dict[str, list[Key]]:
+        """Each factor's coefficients. An absorbed one has none."""
         if self.worded is None:
             return {}
         design = self.worded.design
@@ -100,7 +100,6 @@ class Column:
             for term in self.terms
             if design.levels.keys() >= {*term.variables}
         }
-        found = {name: keys for name, keys in found.items() if all(k in unlisted for k in keys)}
         return found | {name: [] for name in absorbed_names(design)}
 
     def reference_levels(self, shown: Collection[Key]) -> list[tuple[str, str]]:

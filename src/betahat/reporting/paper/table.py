@@ -187,12 +187,17 @@ def _numbers(values: Sequence[float | None], digits: int | None) -> list[str]:
 
 def _marks(columns: Sequence[Column], shown: set[Key], unlisted: set[Key]) -> Iterator[Row]:
     """The rows that say what each model has beside the coefficients shown."""
-    effects = [column.effects(unlisted) for column in columns]
-    for name in dict.fromkeys(name for found in effects for name in found):
+    effects = [column.effects() for column in columns]
+    names = {name: None for found in effects for name in found if unlisted >= {*found[name]}}
+    for name in names:
         yield [f"{name} effects", *("Yes" if name in found else "No" for found in effects)]
     controlled = []
     for column, found in zip(columns, effects):
-        told = {*shown, column.keys.get(INTERCEPT), *(k for keys in found.values() for k in keys)}
+        told = {
+            *shown,
+            column.keys.get(INTERCEPT),
+            *(k for name in names for k in found.get(name, ())),
+        }
         controlled.append("Yes" if column.rows.keys() - told else "No")
     if "Yes" in controlled:
         yield ["Other controls", *controlled]
