@@ -39,9 +39,12 @@ def large():
     )
 
 
-@pytest.mark.parametrize("make", [bh.lm, bh.lad, bh.lm_mle, bh.lasso])
-def test_every_kind_draws_and_leaves_the_settings_alone(cars, make):
-    before, fit = dict(matplotlib.rcParams), make("mpg ~ wt * factor(am)", cars)
+@pytest.mark.parametrize(
+    ("make", "more"),
+    [*((make, "") for make in (bh.lm, bh.lad, bh.lm_mle, bh.lasso)), (bh.lm, "| cyl | hp ~ disp")],
+)
+def test_every_kind_draws_and_leaves_the_settings_alone(cars, make, more):
+    before, fit = dict(matplotlib.rcParams), make(f"mpg ~ wt * factor(am) {more}", cars)
     for kind in plots_of(fit, 0.95).kinds:
         assert all(ax.has_data() for ax in bh.plot(fit, kind).axes), kind
     assert dict(matplotlib.rcParams) == before

@@ -214,8 +214,8 @@ def test_bad_requests_are_refused_and_write_nothing(cars, tmp_path):
         (fit, tmp_path / "a.pdf", r"\.html, \.xlsx"),
         (fit, None, r"\.html, \.xlsx"),
         (fit, tmp_path / "no" / "a.md", "Cannot write"),
-        (bh.table(fit), source, "is an input"),
-        (bh.read(source), source, "is an input"),
+        (bh.anova(fit), source, "may be an input"),
+        (bh.read(source), source, "may be an input"),
         (bh.plot(fit), tmp_path / "a.tex", "cannot hold a figure"),
         ([], tmp_path / "a.md", "takes a fit"),
         (pl.DataFrame(), tmp_path / "a.md", "takes a fit"),
@@ -224,3 +224,5 @@ def test_bad_requests_are_refused_and_write_nothing(cars, tmp_path):
         with pytest.raises(bh.BetahatError, match=message):
             bh.report(thing, path)
     assert list(tmp_path.iterdir()) == [source] and source.read_bytes() == before
+    for _ in range(2):
+        bh.report(bh.anova(fit), tmp_path / "own.xlsx")

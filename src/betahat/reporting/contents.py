@@ -52,17 +52,12 @@ class Contents:
         return [one for _, one in self.items if isinstance(one, Model)]
 
     @property
-    def inputs(self) -> list[str]:
-        """The files that these things were read from."""
-        paths: list[str] = []
-        for _, one in self.items:
-            fields = getattr(one, "__dict__", {})
-            paths += one.inputs if isinstance(one, Description) else ()
-            paths += origin.paths if (origin := fields.get("betahat_origin")) else ()
-            for model in (one, fields.get("fit"), *fields.get("fits", ())):
-                if isinstance(model, Model) and model.regression and model.regression.rows:
-                    paths += model.regression.rows.inputs
-        return paths
+    def inputs(self) -> list[str] | None:
+        """The files that the data was read from. Only fits and descriptions know that."""
+        fits = (model.regression for model in self.models)
+        known = [fit.rows.inputs if fit and fit.rows else () for fit in fits]
+        known += [one.inputs for _, one in self.items if isinstance(one, Description)]
+        return [path for paths in known for path in paths] if known else None
 
     @property
     def most_rows(self) -> int | None:

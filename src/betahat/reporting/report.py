@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from betahat.errors import BetahatError, listing
-from betahat.files import Output, writing
+from betahat.files import Output, as_path, writing
 from betahat.models.tables import checked_level
 from betahat.reporting.contents import Contents
 
@@ -51,5 +51,8 @@ def report(
             f"Cannot write {path!r}: a report's name ends with one of {listing(_WRITERS)}."
         )
     contents = Contents(thing, checked_level(level), all_rows, title and str(title))
-    with writing(path, contents.inputs) as file:
-        import_module(f"betahat.reporting.{_WRITERS[suffix]}").write(contents, file)
+    writer = import_module(f"betahat.reporting.{_WRITERS[suffix]}")
+    if suffix == ".xlsx" and contents.inputs is None and not hasattr(path, "write"):
+        writer.refuse_other_workbook(as_path(path))
+    with writing(path, contents.inputs or ()) as file:
+        writer.write(contents, file)

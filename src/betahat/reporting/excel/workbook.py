@@ -1,10 +1,14 @@
 """The Excel report: which sheets it has."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
+from zipfile import BadZipFile, ZipFile
 
 from betahat.analysis.describe import Description
 from betahat.data.writing import EXCEL_ROWS
 from betahat.display import Note, printable
+from betahat.errors import BetahatError
 from betahat.models.fit import Model
 from betahat.reporting.comparison_parts import ComparisonParts
 from betahat.reporting.contents import Contents
@@ -25,6 +29,18 @@ from betahat.reporting.fit_parts import FitParts
 from betahat.reporting.result_parts import column_tables, correlation_table
 
 _MOST_CORRELATED, _STRONGEST = 200, 1000  # columns, and past that pairs
+_MARK = "A report by betahat"
+
+
+def refuse_other_workbook(path: Path) -> None:
+    """For results that cannot tell whether it is the data that they came from."""
+    with suppress(OSError, BadZipFile), ZipFile(path) as parts:
+        about = "docProps/core.xml"
+        if about not in parts.namelist() or _MARK.encode() not in parts.read(about):
+            raise BetahatError(
+                f"'{path}' is not a report, and may be an input, so it was not overwritten. Choose "
+                "another name."
+            )
 
 
 def write(contents: Contents, file: BinaryIO) -> None:
@@ -41,7 +57,7 @@ def write(contents: Contents, file: BinaryIO) -> None:
         else:
             document = Document(title, "", [Part(part.key, "", part.build)])
             _write_document(book, part.title, document, with_charts=True)
-    book.workbook.set_properties({"title": printable(contents.title or "")})
+    book.workbook.set_properties({"title": printable(contents.title or ""), "comments": _MARK})
     book.close()
 
 

@@ -31,7 +31,6 @@ class ModelTable(Result):
     """The result of `table`. `tidy()` has the estimates shown, at full precision."""
 
     cells: Table
-    fits: tuple[Model, ...]
 
     def sections(self) -> list[Section]:
         return [self.cells, *([Note(" ".join(self.notes))] if self.notes else [])]
@@ -107,7 +106,7 @@ def table(
     if tidy["is_arbitrary"].any():
         notes.append(ARBITRARY)
     tidy = tidy.drop("is_arbitrary")
-    return ModelTable("Regression results", tidy, notes, cells=cells, fits=tuple(models))
+    return ModelTable("Regression results", tidy, notes, cells=cells)
 
 
 def _texts(given: Names) -> list[str]:
