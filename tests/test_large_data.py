@@ -78,7 +78,8 @@ def split(request, table, tmp_path, monkeypatch):
 def answers(data):
     fit = bh.lm(MODEL, data)
     tables = [fit.tidy(), fit.glance(), fit.augment(), fit.predict()]
-    tables += [r.tidy() for r in (bh.check(fit), bh.vif(fit), bh.step(fit), bh.slopes(fit))]
+    tables += [r.tidy() for r in (bh.vif(fit), bh.step(fit), bh.slopes(fit))]
+    tables.append(bh.check(fit).tidy().drop("advice"))  # which names a file's rows by their lines
     tables += [bh.means(fit, "g").tidy(), bh.cross_validate(fit).tidy(), bh.describe(data).tidy()]
     tables += [bh.anova(bh.lm("y ~ t", data), fit).tidy(), bh.lm_mle("y ~ t + g", data).glance()]
     for options in ({"vcov": "HC3"}, {"lags": 5}, {"cluster": "site"}, {"cluster": ["site", "k"]}):
