@@ -85,7 +85,7 @@ class Covariance:
         self._require_new_tests()
         if self.clusters is None:
             return self.df
-        return np.array([self.clusters.degrees(contrast[:, None]) for contrast in contrasts])
+        return self.clusters.degrees(contrasts[:, None])
 
     def test(self, basis: Array, departure: Array) -> Test:
         """Wald's test that the whitened estimates, which depart from a hypothesis by `departure`
@@ -105,7 +105,7 @@ class Covariance:
                 return absent
             statistic = float(np.sum((departure @ vectors) ** 2 / values)) / count
         if self.clusters is not None:  # Hotelling's T², as in Pustejovsky and Tipton (2018)
-            eta = self.clusters.degrees(basis)
+            eta = float(self.clusters.degrees(basis.T[None])[0])
             df = eta - count + 1
             if not df > 0:
                 return absent

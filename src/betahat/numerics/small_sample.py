@@ -13,6 +13,9 @@ import numpy as np
 from betahat.numerics.block import Array
 from betahat.numerics.root import triangle
 
+_CELLS = 2**19  # of the arrays that one batch of contrasts needs
+_LARGE = 30  # times the contrasts' variance: a difference from more than this loses digits
+
 
 @dataclass(frozen=True)
 class ClusterRows:
@@ -79,32 +82,68 @@ class AdjustedClusters:
             stacks.append((u, adjusted))
         return cls(stacks, kernel, meat, sum(map(len, groups)))
 
-    def degrees(self, contrasts: Array) -> float:
-        """Of the Wishart distribution that best fits these contrasts' estimated covariance.
+    def degrees(self, contrasts: Array) -> Array:
+        """For each set of contrasts, the degrees of freedom of the Wishart distribution that best
+        fits their estimated covariance. For a set of one, that is Satterthwaite's.
 
-        For one contrast this is Satterthwaite's. Clusters g and h covary by the matrix
-        own[g] (if g is h) + left[g] @ right[h]'.
+        `contrasts` is a stack of sets, each with one contrast to a row.
         """
-        count = contrasts.shape[1]
-        parts = [(u, adjusted @ contrasts) for u, adjusted in self.stacks]
-        own = np.concatenate([a.mT @ a for _, a in parts])
-        right = np.concatenate([a.mT @ u for u, a in parts])
+        rows = sum(u.shape[0] * u.shape[1] for u, _ in self.stacks)
+        cells = contrasts.shape[1] * max(rows, self.count * len(self.kernel))
+        step = 1 + _CELLS // cells
+        found = [self._degrees(contrasts[j : j + step]) for j in range(0, len(contrasts), step)]
+        return np.concatenate(found) if found else np.zeros(0)
+
+    def _degrees(self, contrasts: Array) -> Array:
+        """Clusters g and h covary by the matrix own[g] (if g is h) + left[g] @ right[h]'."""
+        sets, count, rank = contrasts.shape
+        owns, rights = [], []
+        for u, adjusted in self.stacks:
+            a = contrasts.reshape(-1, rank) @ adjusted.mT
+            rights.append((a @ u).reshape(len(u), sets, count, -1).swapaxes(0, 1))
+            a = a.reshape(len(u), sets, count, -1)
+            owns.append(_products(a, a).swapaxes(0, 1))
+        own, right = np.concatenate(owns, axis=1), np.concatenate(rights, axis=1)
         left = (right.reshape(-1, len(self.kernel)) @ self.kernel).reshape(right.shape)
-        values, vectors = np.linalg.eigh((own + left @ right.mT).sum(axis=0))
-        if values[0] <= 1e-10 * own.sum(axis=0).trace():
-            return np.nan
-        unit = vectors / np.sqrt(values)
-        own, left, right = unit.T @ own @ unit, unit.T @ left, unit.T @ right
-        shared = left @ right.mT
-        total = _spread(own + shared) - _spread(shared)
-        flat_left, flat_right = left.reshape(len(left), -1), right.reshape(len(right), -1)
-        size = left.shape[2]
-        for s in range(count):
-            lefts = (left[:, s].T @ flat_left).reshape(size, count, size)
-            rights = (right[:, s].T @ flat_right).reshape(size, count, size)
-            total += np.sum(lefts * (rights + rights.T))
-        return float(count * (count + 1) / total)
+        within = own + _products(left, right)
+        values, vectors = np.linalg.eigh(within.sum(axis=1))
+        exists = values[:, 0] > 1e-10 * np.einsum("sgii->s", own)
+        unit = (vectors / np.sqrt(np.where(exists[:, None], values, np.inf))[:, None]).mT[:, None]
+        times = np.multiply if count == 1 else np.matmul
+        total = _spread(times(times(unit, within), unit.mT)).sum(axis=1)
+        total += _between(times(unit, left), times(unit, right))
+        return count * (count + 1) / np.where(exists, total, np.nan)
 
 
-def _spread(blocks: Array) -> float:
-    return np.sum(blocks * blocks.mT) + np.sum(np.trace(blocks, axis1=1, axis2=2) ** 2)
+def _between(left: Array, right: Array) -> Array:
+    """For each set, the sum of the spreads of left[g] @ right[h]' over the clusters g != h.
+
+    The sum over all pairs needs no loop over them, but a cluster's pair with itself must then be
+    taken off. Where a column lies nearly within one cluster, that pair dwarfs all the others, so
+    such a cluster is paired with the others one by one.
+    """
+    sets, clusters, count, size = left.shape
+    large = np.einsum("sgij,sgij->sg", abs(left), abs(right)).max(axis=0) > _LARGE * count
+    total, others = np.zeros(sets), right.reshape(sets, 1, -1, size)
+    for g in np.flatnonzero(large):
+        blocks = (others @ left[:, g, None].mT).reshape(sets, clusters, count, count)
+        total += _spread(blocks) @ np.where(np.arange(clusters) == g, 0, np.where(large, 1, 2))
+    if large.any():
+        left, right = left[:, ~large], right[:, ~large]
+    total -= _spread(_products(left, right)).sum(axis=1)
+    flat_left, flat_right = (a.reshape(sets, -1, count * size) for a in (left, right))
+    for s in range(count):
+        lefts = (left[:, :, s].mT @ flat_left).reshape(sets, size, count, size)
+        rights = (right[:, :, s].mT @ flat_right).reshape(sets, size, count, size)
+        total += np.einsum("sijk,sijk->s", lefts, rights + rights.swapaxes(1, 3))
+    return total
+
+
+def _products(a: Array, b: Array) -> Array:
+    """Stacks of a @ b'. For single rows, `matmul` is slow."""
+    return np.einsum("...ij,...kj->...ik", a, b) if a.shape[-2] == 1 else a @ b.mT
+
+
+def _spread(blocks: Array) -> Array:
+    """tr(B²) + tr(B)² of each matrix B."""
+    return np.einsum("...ij,...ji->...", blocks, blocks) + np.einsum("...ii->...", blocks) ** 2
