@@ -80,6 +80,33 @@ def test_units_offsets_and_a_wild_value_change_nothing(data, change, factor):
     assert np.sort(abs(changed.augment()["resid"].to_numpy()))[1] < 1e-13 * max(factor, 1e-1)
 
 
+@pytest.mark.parametrize("model", ["y ~ x + t", "y ~ 0 + g + x + t", "y ~ t * x", "y ~ g + x + t"])
+@pytest.mark.parametrize("levels", [3, 15])
+def test_a_timestamp_keeps_its_digits(model, levels):
+    u, x, e = np.random.default_rng(0).normal(size=(3, 201))
+    u, x = (u + 1.7e9) - 1.7e9, np.rint(4 * x) / 4
+    u = np.rint(u * 2**16) / 2**16  # so that t * x is exact too
+    data = {"x": x, "g": [f"k{j % levels}" for j in range(201)], "y": x + u + e}
+    near, far = (bh.lad(model, data | {"t": u + start}, quantile=0.37) for start in (0, 1.7e9))
+    last = far.terms[-1]
+    assert far.coef[last] == approx(near.coef[last], rel=1e-13)
+
+
+def test_a_timestamp_as_the_response_keeps_the_loss(data):
+    exact = data.with_columns(y=(pl.col("y") + 1.7e9) - 1.7e9)
+    near, far = bh.lad("y ~ x", exact), bh.lad("I(y + 1.7e9) ~ x", exact)
+    assert (far.coef["x"], far.loss) == approx((near.coef["x"], near.loss), rel=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_ill_conditioned_fit_has_the_loss_of_its_own_rows(seed):
+    u, v, e = np.random.default_rng(seed).normal(size=(3, 40))
+    fit = bh.lad("y ~ t + near", {"t": 1e6 + u, "near": 1e6 + u + 1e-5 * v, "y": v + e})
+    plain = bh.lad("y ~ t + v", {"t": u, "v": (1e6 + u + 1e-5 * v) - (1e6 + u), "y": v + e})
+    assert fit.loss == approx(loss(fit.augment()["resid"].to_numpy(), 0.5), rel=1e-13)
+    assert fit.loss == approx(plain.loss, rel=1e-9)
+
+
 def test_aliased_columns_offsets_and_missing_values(data):
     more = data.with_columns(twice=2 * pl.col("x"), y=pl.col("y").shift(1))
     fit = bh.lad("y ~ x + twice + offset(x)", more)

@@ -19,13 +19,14 @@ from betahat.models.fit import CoefficientFit, Estimator
 from betahat.models.linear.least_squares import aliasing_notes, require_room, solve_moments
 from betahat.models.printing import coefficient_sections, error_sizes
 from betahat.models.row_values import RowValues
-from betahat.numerics.block import Array, Block
+from betahat.numerics.block import Block
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.inference import Inference
 from betahat.numerics.moments import Moments
 from betahat.numerics.parallel import in_threads
 from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.quantile import QuantileFitter, bandwidth, sandwich
+from betahat.numerics.refine import interpolate
 from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
 
@@ -87,7 +88,8 @@ class Quantile(Estimator):
             fitter, h = QuantileFitter(q, y - middle), bandwidth(quantile, len(y))
             each: Any = partial(in_threads, threads=3) if len(y) > 5000 else map
             vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
-            predictor, residuals = _through(basis, block.take(vertex.basis)), vertex.residuals
+            predictor = _through(basis, block.take(vertex.basis))
+            residuals = predictor.residuals(predictor.centred(block))
             if not fitter.is_unique(vertex):
                 notes.append(
                     "The solution is not unique: other coefficients have exactly the same loss, as "
@@ -134,13 +136,14 @@ def _density_notes(
 
 def _through(solution: Solution, rows: Block) -> LinearPredictor:
     """The fit through these rows, from their own values: least squares leaves no trace in it."""
-    z, kept = rows.to_dense(), solution.kept
-    estimates: Array = np.linalg.solve(z[:, kept], z[:, -1]) + 0.0
-    # One wild response can put the mean so far off that centring on it would cost digits.
-    center, centred = np.append(solution.root.center[:-1], 0), estimates.copy()
-    if kept[0] == 0:
-        centred[0] = z[0, -1] - (z[0] - center)[kept[1:]] @ estimates[1:]
-    slopes, estimates = solution.widened(centred), solution.widened(estimates, np.nan)
+    # About their medians, a timestamp keeps its digits, and one wild value costs the others none.
+    middle, center = np.zeros(rows.width), solution.root.center.copy()
+    if solution.has_intercept:
+        middle[rows.at[1:]] = np.sort(rows.dense[:, 1:], axis=0)[len(rows) // 2]
+    slopes, center[-1] = interpolate(rows.centred(middle), solution.kept), middle[-1]
+    estimates = solution.widened(slopes[solution.kept], np.nan)
+    estimates[0] += middle[-1] - middle @ slopes
+    slopes[0] += (center - middle) @ slopes
     return replace(solution.predictor, center=center, slopes=slopes, estimates=estimates)
 
 

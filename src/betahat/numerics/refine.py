@@ -6,8 +6,9 @@ A value is a pair of doubles (Dekker 1971); sums are as in Rump, Ogita and Oishi
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
-from betahat.numerics.block import Array
+from betahat.numerics.block import Array, Block
 from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
 
@@ -51,6 +52,25 @@ def refine(solution: Solution, rows: Array, weights: Array | None) -> Solution:
     slopes, estimates = solution.widened(centred), solution.widened(estimates, np.nan)
     predictor = replace(solution.predictor, slopes=slopes, estimates=estimates)
     return replace(solution, predictor=predictor, rss=rss)
+
+
+def interpolate(rows: Block, kept: Array) -> Array:
+    """The coefficients, by Z's columns, with which the `kept` ones give y in as many rows."""
+    z, combination = rows.to_dense(), np.append(np.zeros(rows.width - 1), 1)
+    factor, pivots, _ = lapack.dgetrf(z[:, kept])
+    # Each row's few values that are not zero, and their columns.
+    values, places = [*rows.dense.T], [np.full(len(rows), j) for j in rows.at]
+    for part in rows.sparse:
+        places.append(part.at.take(part.codes, mode="clip"))
+        values.append(np.where(part.codes < len(part.at), z[np.arange(len(z)), places[-1]], 0))
+    cells, columns, zero, residuals = np.array(values), np.array(places), np.zeros(1), z[:, -1]
+    for _ in range(8):
+        step = lapack.dgetrs(factor, pivots, residuals)[0]
+        combination[kept] -= step
+        if (abs(step) <= 1e-10 * abs(combination[kept])).all():
+            break
+        residuals = _sum(_multiply((cells, zero), (combination[columns], zero)), axis=0)[0]
+    return np.append(0 - combination[:-1], 0)
 
 
 def _add(a: Array, b: Array) -> Pair:
