@@ -170,7 +170,6 @@ def anova_1(case, fit):
 
 def anova_2(case, fit):
     twin, tested, fits = case.twin, {}, []
-    require(not {"f3", "saved"} & {*case.predictors})
     for term in case.formula.terms:
         above = [other for other in case.formula.terms if set(term) < set(other)]
         small, large = _without(case, [*above, term]), _without(case, above)

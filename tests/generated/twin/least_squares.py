@@ -129,7 +129,9 @@ class LeastSquares:
         left = length(self.centred[:, aliased] - self.q @ along) + 10 * EPSILON * sizes
         with np.errstate(all="ignore"):
             ratio = np.nan_to_num(departure / np.outer(length(whitened, 1), left))
-        worst = ratio.max(axis=1, initial=0)
-        # Beside nearly dependent columns, rounding alone can make a large departure.
-        large = (departure > 1e-7 * self.spread[aliased] / length(self.root)).any(axis=1)
-        return worst < 10, np.where(worst < 10, large, worst < 1e4)
+        # R lets a row depart by 1e-6 of a column's size. Beside nearly dependent columns, rounding
+        # alone can do more than that.
+        deviations = self.spread[aliased] / length(self.root)
+        doubtful = ((ratio > 10) | (departure > 1e-7 * deviations)).any(axis=1)
+        outside = ((ratio > 1e4) & (departure > 1e-5 * deviations)).any(axis=1)
+        return ~outside, doubtful & ~outside
