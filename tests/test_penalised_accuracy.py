@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -94,6 +94,9 @@ ROUTES = {  # what to change so that small data takes each route
     noise=st.sampled_from([1, 1e-3, 0]),
     extras=st.sets(st.sampled_from(["weights", "factors", "free", "origin", "raw", "path"])),
 )
+@example(
+    seed=203253883, shape=(8, 12), kind="copy", gap=1e-7, lam=1e-8, noise=0, extras={"path"}
+)  # with as many coefficients as rows, a near copy is exactly dependent, but not a tie
 def test_right_or_refused(route, alpha, seed, shape, kind, gap, lam, noise, extras):
     rng, (rows, columns) = np.random.default_rng(seed), shape
     x = collinear(rng, rows, columns, kind, gap)

@@ -41,27 +41,38 @@ def require_accuracy(
         # A zero coefficient is in play if its column is too near to coming in to tell.
         playing = np.flatnonzero(light & (breach > -10 * doubt))
         needed = doubt / (ACCURACY * max(np.abs(b).max(), 1e-2))
-        if problem.penalty.alpha == 1 and lam * problem.l1[problem.l1 > 0].min() > 1e3 * doubt:
+        if problem.penalty.alpha == 1 and l1[problem.l1 > 0].min() > 1e3 * doubt:
             harmless = TIED
         else:
             harmless = DEPENDENT if lam == 0 or least_norm else 0
-        if not _curved(problem, playing, l2[playing], needed, harmless):
+        slopes = (l1 * np.sign(pull))[playing]
+        if not _curved(problem, playing, slopes, l2[playing], needed, harmless):
             raise problem.undetermined(lam)
         covered[playing] = lam > 0
 
 
-def _curved(problem: Problem, columns: Array, l2: Array, needed: float, harmless: float) -> bool:
-    """Whether the curvature is as `needed`, but where the columns cancel to within `harmless`."""
+def _curved(
+    problem: Problem, columns: Array, slopes: Array, l2: Array, needed: float, harmless: float
+) -> bool:
+    """Whether the curvature is as `needed`, but where the columns cancel to within `harmless`.
+
+    The lasso's penalty, which has these `slopes`, must cancel there too. Otherwise it prefers one
+    of the equal fits, by too little for the solver to have noticed.
+    """
     if l2.min(initial=np.inf) >= needed:
         return True
     if isinstance(problem, MatrixProblem) and len(columns) > LARGEST:
-        return harmless > 0 and _least_singular_value(problem, columns) ** 2 >= needed
+        if not harmless or (slopes.any() and len(columns) >= problem.data.count):
+            return False
+        return _least_singular_value(problem, columns) ** 2 >= needed
     gram = problem.gram(columns, columns)
     if np.linalg.eigvalsh(gram + np.diag(l2))[0] >= needed:
         return True
     values, vectors = np.linalg.eigh(gram)
     weak = values < needed
     if not harmless or weak.all():
+        return False
+    if np.abs(slopes @ vectors[:, weak]).max(initial=0) > TIED * np.abs(slopes).max():
         return False
     # G cannot tell a dependency from columns that differ in the eighth digit, but the rows can.
     blur = 8 * EPSILON * values[-1] / np.sqrt(values[~weak][0])  # from the vectors' own errors
