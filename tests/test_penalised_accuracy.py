@@ -97,6 +97,15 @@ ROUTES = {  # what to change so that small data takes each route
 @example(
     seed=203253883, shape=(8, 12), kind="copy", gap=1e-7, lam=1e-8, noise=0, extras={"path"}
 )  # with as many coefficients as rows, a near copy is exactly dependent, but not a tie
+@example(
+    seed=987371633,
+    shape=(8, 12),
+    kind="low rank",
+    gap=1e-3,
+    lam=1e-8,
+    noise=1,
+    extras={"weights", "raw"},
+)  # large coefficients that cancel to a nearly perfect fit
 def test_right_or_refused(route, alpha, seed, shape, kind, gap, lam, noise, extras):
     rng, (rows, columns) = np.random.default_rng(seed), shape
     x = collinear(rng, rows, columns, kind, gap)

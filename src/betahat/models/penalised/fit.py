@@ -244,6 +244,10 @@ class PenalisedFit(Fit):
         noise = 1e-6 * sd + EPSILON * (
             abs(predictor.center[-1]) + abs(point.origin) @ abs(point.slopes[0])
         )
+        if self.training:  # and large terms that cancel, as collinear ones do, cost it more
+            data = self.training.data
+            spreads = data.sizes() - (abs(data.shift) if self.penalty.intercept else 0)
+            noise += 1e-7 * abs(point.slopes[0]) @ spreads[point.columns]
         return RowValues(predictor, sd * np.fmax(1 - point.r_squared[0], 0) ** 0.5, noise)
 
     def _residuals(self, at: At) -> ResidualSummary:
