@@ -106,6 +106,15 @@ ROUTES = {  # what to change so that small data takes each route
     noise=1,
     extras={"weights", "raw"},
 )  # large coefficients that cancel to a nearly perfect fit
+@example(
+    seed=4281598922,
+    shape=(8, 12),
+    kind="low rank",
+    gap=1e-3,
+    lam=0,
+    noise=0,
+    extras={"weights", "raw"},
+)  # rounding can drive coefficients far along a dependency
 def test_right_or_refused(route, alpha, seed, shape, kind, gap, lam, noise, extras):
     rng, (rows, columns) = np.random.default_rng(seed), shape
     x = collinear(rng, rows, columns, kind, gap)

@@ -40,7 +40,8 @@ def require_accuracy(
         doubt = max(breach[light].max(), 0) + 2 * EPSILON * (1 + np.linalg.norm(b))
         # A zero coefficient is in play if its column is too near to coming in to tell.
         playing = np.flatnonzero(light & (breach > -10 * doubt))
-        needed = doubt / (ACCURACY * max(np.abs(b).max(), 1e-2))
+        # The curvature that the coefficients need, or that the fitted values do.
+        needed = max(doubt / (ACCURACY * max(np.abs(b).max(), 1e-2)), (doubt / ACCURACY) ** 2)
         if problem.penalty.alpha == 1 and l1[problem.l1 > 0].min() > 1e3 * doubt:
             harmless = TIED
         else:

@@ -21,6 +21,7 @@ from betahat.numerics.penalised.training import TINY, Checkpoint, Problem
 
 DEPENDENT = 1e-10  # a pivot this small marks a column that the active ones already span
 LEAST_PIVOT = 1e-13
+LEAST_RIDGE = 1e-11  # in the factor: the elastic net keeps dependent columns, even at lambda = 0
 BLOCK = 64  # the most columns that are admitted, or factored, at a time
 MOST_ROUNDS = 5000  # at one lambda
 LOOSEST = 1e-10  # the tolerance is widened as far as this, where rounding allows no better
@@ -266,7 +267,9 @@ def _extend(
                 left -= factor[a, k] * factor[i, k]
             factor[a, i] = left / factor[i, i]
         j = active[a]
-        added[a] = lam * l2[j] if left + lam * l2[j] > LEAST_PIVOT else LEAST_PIVOT - left
+        ridge = lam * l2[j]
+        ridge = LEAST_RIDGE if l2[j] > 0 and ridge < LEAST_RIDGE else ridge
+        added[a] = ridge if left + ridge > LEAST_PIVOT else LEAST_PIVOT - left
         factor[a, a] = sqrt(left + added[a])
         if sign[j] == 0 and a > start and left + added[a] < DEPENDENT:
             factor[a, a], refused = 1e100, True  # so large that it affects no later row
