@@ -22,7 +22,16 @@ from betahat.reporting.plots.data_plots import DataPlots
 from betahat.reporting.plots.drawing import Drawing
 from betahat.reporting.plots.model_plots import ModelPlots
 from betahat.reporting.plots.residual_plots import ResidualPlots
-from betahat.reporting.plots.style import COLOURS, DASHES, GREY, INK, MOST_TICKS, label, legend
+from betahat.reporting.plots.style import (
+    COLOURS,
+    DASHES,
+    GREY,
+    INK,
+    MOST_TICKS,
+    label,
+    legend,
+    legend_above,
+)
 
 Curve = Callable[..., Any]
 Band = tuple[str, Array, Array]
@@ -123,7 +132,9 @@ class FitPlots(ModelPlots, ResidualPlots):
                     if is_alone:
                         entries.append((band, words))
             label(ax, "", self.axis(ax, name), self.y if with_data else f"Predicted {self.y}")
-            if entries:
+            if lines[1:]:
+                legend_above(ax, entries)
+            elif entries:
                 legend(ax, entries)
 
     def remark_on_lines(self, drawing: Drawing, varied: set[str], with_data: bool) -> None:

@@ -78,6 +78,21 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> None
     ax.legend([mark for mark, _ in entries], [short(text, 38) for _, text in entries], **options)
 
 
+def legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """Where several lines leave it no corner."""
+    letters = 7 + min(max(text_width(text) for _, text in entries), 38)
+    columns = max(int(14 * inches(ax)[0] / letters), 1)
+    legend(
+        ax,
+        entries,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        borderaxespad=0,
+        columnspacing=1,
+    )
+
+
 def date_axis(axis: Axis) -> None:
     """Matplotlib also counts days from 1970."""
     axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
