@@ -223,6 +223,17 @@ def test_type_two_keeps_every_term_beside_an_aliased_one(kind):
     assert_frame_equal(got, wanted[2:], rel_tol=1e-5)
 
 
+def test_type_two_does_not_depend_on_a_timestamps_origin():
+    rng = np.random.default_rng(0)
+    g = np.append(np.arange(40) % 4, [4, 4, 5, 5])  # two rows cannot give a level both its slopes
+    t, x, y = rng.normal(size=(3, 44))
+    tables = [
+        bh.anova(bh.lm("y ~ (t + x) * factor(g)", {"t": t + far, "x": x, "g": g, "y": y}), type=2)
+        for far in (0, 1e5)
+    ]
+    assert_frame_equal(*(each.tidy() for each in tables), rel_tol=1e-6)
+
+
 @pytest.mark.parametrize("options", [{}, {"weights": "w", "vcov": "HC1"}])
 def test_absorbed_effects_give_the_answers_of_their_indicators(options):
     jobs = pl.read_csv(DATA / "jobs.csv").with_columns(born=pl.col("person") % 7 / 10)

@@ -17,7 +17,6 @@ from betahat.formula.functions import width
 from betahat.models.fit import Fit, Model, as_fit, as_model
 from betahat.models.tables import frame
 from betahat.numerics.block import Array
-from betahat.numerics.rank import FRAGILE
 from betahat.numerics.root import triangle
 from betahat.numerics.solution import Solution
 
@@ -119,11 +118,15 @@ class _Columns:
     def __init__(self, design: Design, solution: Solution) -> None:
         root, self.kept = solution.root, solution.kept
         self.aliased, rank = np.setdiff1d(design.columns, self.kept), len(self.kept)
-        upper = triangle(root.matrix[:, np.append(self.kept, self.aliased)])[:rank]
-        self.own, dependent = np.hsplit(upper * np.sign(upper.diagonal())[:, None], [rank])
-        # In units of the rounding that the fit allowed each, as of a sum stored in Float32.
-        rounding = solution.predictor.slack * root.weight**0.5 - FRAGILE * root.spread[self.aliased]
-        self.dependent = dependent / np.where(rounding > 0, rounding, np.inf)
+        upper = triangle(root.matrix[:, np.append(self.kept, self.aliased)])
+        signed = upper[:rank] * np.sign(upper.diagonal()[:rank, None])
+        self.own, dependent = np.hsplit(signed, [rank])
+        # What earlier columns leave of an aliased one is rounding, as of a sum stored in Float32.
+        # In these units, only a part longer than 1 is more than that.
+        is_left = np.arange(len(upper))[:, None] >= self.kept.searchsorted(self.aliased)
+        left = np.linalg.norm(upper[:, rank:] * is_left, axis=0)
+        units = np.maximum(10 * left, solution.predictor.slack * root.weight**0.5 / 100)
+        self.dependent = dependent / np.where(units > 0, units, np.inf)
 
     def lost_without(self, terms: Sequence[Term]) -> Array:
         """An orthonormal basis of what the model cannot fit without these terms."""
