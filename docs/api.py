@@ -18,6 +18,7 @@ MEMBERS = {
         "glance",
         "predict",
     ),
+    bh.GroupFits: ("by", "tidy", "glance", "predict"),
     bh.Subsets: ("best", "best_size"),
     bh.Means: ("differences", "contrast"),
     bh.Slopes: ("differences",),

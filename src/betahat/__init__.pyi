@@ -39,6 +39,8 @@ from .errors import BetahatError as BetahatError
 from .errors import MissingColumn as MissingColumn
 from .errors import NotAvailable as NotAvailable
 from .formula.model_matrix import model_matrix as model_matrix
+from .models.by_group.fits import GroupFits as GroupFits
+from .models.by_group.lm_by import lm_by as lm_by
 from .models.fit import Fit as Fit
 from .models.fit import Model as Model
 from .models.likelihood.mle import CustomFit as CustomFit

@@ -46,17 +46,26 @@ def one_row(values: Mapping[str, Any]) -> pl.DataFrame:
 def coefficient_table(
     terms: Sequence[str], estimates: Array, errors: Array, df: Array | float, level: float
 ) -> pl.DataFrame:
-    """The table that `tidy` gives. An infinite `df` makes z tests; a zero error makes no test."""
+    """The table that `tidy` gives."""
+    names = list(terms) or pl.Series(dtype=pl.String)
+    return frame({"term": names, **coefficient_columns(estimates, errors, df, level)})
+
+
+def coefficient_columns(
+    estimates: Array, errors: Array, df: Array | float, level: float
+) -> dict[str, Array]:
+    """An infinite `df` makes z tests; a zero error makes no test."""
     statistics = estimates / np.where(errors > 0, errors, np.nan)
-    half = critical(checked_level(level), df) * errors
-    return frame(
-        {
-            "term": list(terms) or pl.Series(dtype=pl.String),
-            "estimate": estimates,
-            "std_error": errors,
-            "statistic": statistics,
-            "p_value": 2 * tail(abs(statistics), df),
-            "conf_low": estimates - half,
-            "conf_high": estimates + half,
-        }
-    )
+    if isinstance(df, np.ndarray):  # a quantile is slow, and many terms share one
+        distinct, places = np.unique(df, return_inverse=True)
+        half = critical(checked_level(level), distinct)[places] * errors
+    else:
+        half = critical(checked_level(level), df) * errors
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": 2 * tail(abs(statistics), df),
+        "conf_low": estimates - half,
+        "conf_high": estimates + half,
+    }

@@ -1,0 +1,1 @@
+"""Least squares in many groups at once: each group's `triangles`, and their `solutions`."""
