@@ -236,6 +236,17 @@ def test_a_level_of_one_row_is_scored_for_no_model(cars, folds):
     assert both[0] == pytest.approx(both[1])
 
 
+def test_a_level_of_one_row_beside_nearly_collinear_columns():
+    for seed in range(100):
+        x, e, y = np.random.default_rng(seed).normal(size=(3, 30))
+        data = {"a": ["u"] * 15 + ["v"] * 14 + ["w"], "x": x, "x2": x + 1e-7 * e, "e": e, "y": y}
+        near, plain = (
+            bh.cross_validate(bh.lm(formula, data), folds=np.arange(30) % 3).tidy()
+            for formula in ("y ~ x + x2 + a", "y ~ x + e + a")
+        )
+        assert near["nobs"][0] == 29 and near["rmse"][0] == pytest.approx(plain["rmse"][0])
+
+
 def test_a_fold_that_leaves_a_factor_one_level(cars):
     data = cars.with_columns(
         odd=pl.when(pl.col("carb") == 8).then(pl.lit("a")).otherwise(pl.lit("b"))

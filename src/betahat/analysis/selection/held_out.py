@@ -77,13 +77,17 @@ class ClosedForm:
         sums = rows.fold(by_fold, lambda a, b: (a[0] + b[0], a[1] + b[1]))
         return cls(solution, rows, folds, *sums)
 
+    @property
+    def _negligible(self) -> float:
+        return _UNDETERMINED + self.solution.error**2
+
     @cached_property
     def _solved(self) -> tuple[Array, Array]:
         """For each fold: the combination of a whitened row that is its held-out error, and the
         directions that the other folds leave open."""
         training = self.grams.sum(axis=0) - self.grams
         values, vectors = np.linalg.eigh(training[:, :-1, :-1])
-        is_open = values < _UNDETERMINED
+        is_open = values < self._negligible
         values[is_open] = np.inf
         moves = -vectors @ (training[:, -1:, :-1] @ vectors / values[:, None]).mT
         combinations = np.pad(moves[..., 0], ((0, 0), (0, 1)), constant_values=1)
@@ -103,7 +107,7 @@ class ClosedForm:
         """Of each row used; NaN where the other folds do not determine it."""
         (combinations, directions), matrix = self._solved, _to_whitened(self.solution)
         predictor, folds = self.solution.predictor, self.folds
-        least = _UNDETERMINED / self.solution.root.weight * self.solution.root.count
+        least = self._negligible / self.solution.root.weight * self.solution.root.count
 
         def errors(chunk: Chunk) -> Array:
             block, ids = predictor.centred(chunk.block), folds.of(chunk.rows)
