@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ import polars as pl
 from betahat.display import MOST_ROWS, Heading, Section, Table, aligned, note_sections, number
 from betahat.errors import BetahatError, NotAvailable, count, listing, require_choice
 from betahat.formula.rows import Rows
+from betahat.models.augmenting import augmented
 from betahat.models.fit import Fit, Scale
 from betahat.models.folds import Folds
 from betahat.models.linear.least_squares import solve_moments
@@ -125,13 +126,18 @@ class PenalisedFit(Fit):
         """One row. `df` counts the non-zero slopes; only `cv_error` is of held-out rows."""
         return one_row(self.statistics(at))
 
-    def augment(self, at: At = "min") -> pl.DataFrame:
-        """For each row used: its place in the input, fitted value and residual."""
+    def augment(self, data: Any = None, *, at: At = "min") -> Any:
+        """For each row used: its place in the input, fitted value and residual. Given `data`, it
+        gives that table with those columns, as `lm`'s does. `augment("1se")` means `at="1se"`."""
+        if isinstance(data, Real) or (isinstance(data, str) and data in ("min", "1se")):
+            data, at = None, cast(At, data)
         point = self._at(at)
-        if held := self._sparse:
+        if (held := self._sparse) and data is None:
             fitted = point.fitted(held.x[held.used])
             return frame({"row": held.used, "fitted": fitted, "resid": held.y - fitted})
-        return self._row_values(point).table(self.require_rows("augment()"))
+        rows = self.require_rows("augment(data)" if held else "augment()")
+        table = self._row_values(point).table(rows)
+        return table if data is None else augmented(rows, table, data)
 
     def predict(
         self,
