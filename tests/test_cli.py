@@ -57,6 +57,18 @@ def test_json_has_full_precision_and_nulls(run, cars):
         (["ridge", "mtcars", MODEL, "--folds", "loo"], "lambda_1se"),
         (["compare", "mtcars", MODEL, "mpg ~ wt"], "loo_rmse"),
         (["describe", "mtcars"], "Correlations"),
+        (["describe", "mtcars", "--where", "cyl == 4"], "11"),
+        (["fit", "mtcars", "--check", MODEL], "Breusch-Pagan"),
+        (["fit", "mtcars", MODEL, "--vif"], "Variance inflation"),
+        (["fit", "mtcars", MODEL, "--level", "90%"], "90% confidence intervals"),
+        (["fit", "mtcars", "mpg ~ wt", "--by", "cyl", "--level", "0.9"], "-5.647"),
+        (["fit", "mtcars", "mpg ~ factor(cyl)", "--means", "cyl"], "p_tukey"),
+        (["fit", "mtcars", "mpg ~ wt | cyl", "--set", "wt=3", "--set", "cyl=5"], "row's cyl"),
+        (["fit", "sales", "log(sales) ~ date + month(date)", "--forecast", "2"], "2025-02-01"),
+        (["lasso", "mtcars", "--y", "mpg", "--x", "wt", "hp", "--predict", "mtcars"], "Predict"),
+        (["select", "mtcars", "mpg ~ . - model"], "mpg ~ wt + qsec + am"),
+        (["select", "mtcars", "mpg ~ . - model", "--stepwise", "--keep", "gear"], "gear"),
+        (["compare", "mtcars", "mpg ~ hp", "mpg ~ wt"], "no F test"),
     ],
 )
 def test_each_command_as_text_and_as_json(run, arguments, shown):
@@ -74,6 +86,19 @@ def test_each_command_as_text_and_as_json(run, arguments, shown):
         (["predict", "none.json", "mtcars"], 1, "none.json"),
         (["fit", "mtcars", MODEL, "--save", "a.md", "--report", "./a.md"], 1, "same file"),
         (["fit", "mtcars"], 2, "FORMULA"),
+        (["fit", "mtcars", "mpg", "/home/me", "wt", "+", "hp"], 2, "put quotes"),
+        (["fit", "mtcars", "mpg~wt", "+", "hp"], 2, "put quotes"),
+        (["compare", "mtcars", "mpg~wt", "mpg~wt", "+", "hp"], 2, "put quotes"),
+        (["fit", "mtcars", MODEL, "--where", "cyl", "==", "4"], 2, "put quotes"),
+        (["fit", "mtcars", MODEL, "--chek"], 2, "no option --chek"),
+        (["fit", "mtcars", MODEL, "--y", "mpg"], 2, "either"),
+        (["fit", "mtcars", MODEL, "--by", "am", "--check"], 2, "--where"),
+        (["fit", "mtcars", MODEL, "--plot", "a.gif"], 2, ".png"),
+        (["fit", "mtcars", MODEL, "--level", "95"], 1, "level"),
+        (["fit", "mtcars", MODEL, "--set", "wt=3"], 1, "--set for 'cyl' and 'hp'"),
+        (["fit", "mtcars", "mpg ~ wt", "--set", "wtt=3"], 1, "Did you mean 'wt'"),
+        (["fit", "mtcars", "mpg ~ wt", "--set", "wt=3", "--set", "wt=4"], 1, "twice"),
+        (["fit", "sales", "sales ~ date + advertising", "--forecast", "2"], 1, "advertising"),
         (["fit", "mtcars", MODEL, "--method", "lad", "--vcov", "HC3"], 2, "for least squares"),
     ],
 )
@@ -94,6 +119,56 @@ def test_predict_writes_the_input_and_the_predictions(run, output):
     written = bh.read(output)
     assert written.columns == [*new.columns, "fit_predicted", "lower", "upper", "outside_range"]
     assert_allclose(written["fit_predicted"], [25.26408, 20.89545, 16.52683], rtol=1e-6)
+
+
+def test_columns_need_no_backticks(run):
+    chosen = run("fit", "houses", "--y", "Price ($)", "--x", "Size (sq ft)", "--x", "District")
+    assert chosen == run("fit", "houses", "`Price ($)` ~ `Size (sq ft)` + District")
+
+
+def test_compare_tests_nested_models_on_their_common_rows(run, cars):
+    cars.vstack(cars[:1].with_columns(hp=None)).write_csv("cars.csv")
+    found = json.loads(run("compare", "cars.csv", "mpg ~ wt", "mpg ~ wt + hp", "--json")[1])
+    assert found["anova"][1]["statistic"] == pytest.approx(12.38133, rel=1e-6)  # R's anova()
+
+
+def test_one_prediction_from_typed_values(run):
+    run("fit", "mtcars", MODEL, "--save", "m.json")
+    typed = ["--set", "wt=2.5", "--set", "HP = 100", "--set", "cyl=4"]
+    saved = json.loads(run("predict", "m.json", *typed, "--json")[1])["predictions"]
+    direct = json.loads(run("fit", "mtcars", MODEL, *typed, "--json")[1])["predictions"]
+    assert [saved[0]["fit"], direct[0]["fit"]] == pytest.approx([25.26408] * 2, rel=1e-6)
+
+
+def test_each_group_predicts_for_its_own_rows(run):
+    arguments = ["mpg ~ wt", "--by", "cyl", "--set", "wt=3", "--set", "cyl=4", "--json"]
+    (row,) = json.loads(run("fit", "mtcars", *arguments)[1])["predictions"]
+    assert row["fit"] == pytest.approx(39.571196 - 3 * 5.647025, rel=1e-6)  # R's coefficients
+
+
+def test_predict_says_which_rows_are_blank_and_what_it_skipped(run, tmp_path):
+    (tmp_path / "new.csv").write_text("Next year\n\nwt,hp\n2,100\n,90\n3,\n,120\n9,100\n")
+    run("fit", "mtcars", "mpg ~ wt + hp", "--save", "m.json")
+    code, text, errors = run("predict", "m.json", "--interval", "prediction", "new.csv")
+    assert (code, text.count("\n")) == (0, 6)
+    assert "3 of 5 rows: in 2, 'wt' is missing; in 1, 'hp' is missing." in errors
+    assert "beyond the values that were fitted in 1 row" in errors
+    assert "Next year" in errors
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.pdf", b"%PDF")])
+def test_a_plot_as_a_file(run, tmp_path, name, start):
+    assert run("fit", "mtcars", MODEL, "--plot", name, "--kind", "coefficients")[0] == 0
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_what_was_asked_for_is_in_the_report(run, tmp_path):
+    asked = ["--anova", "--test", "advertising = 1", "--vif", "--working", "--forecast", "3"]
+    model = ["sales", "sales ~ date + advertising", "--set", "advertising=30"]
+    assert run("fit", *model, *asked, "--report", "r.md")[0] == 0
+    text = (tmp_path / "r.md").read_text().lower()
+    for words in ("analysis of variance", "f test", "variance inflation", "sse", "forecast of"):
+        assert words in text
 
 
 def test_an_input_is_never_overwritten(run, cars, tmp_path):

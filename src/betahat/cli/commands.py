@@ -4,138 +4,194 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from inspect import signature
+from pathlib import PurePath
 from typing import Any
-
-import polars as pl
 
 import betahat as bh
 from betahat.cli.arguments import READ_OPTIONS
-from betahat.data.sources.frames import Names
+from betahat.cli.new_rows import new_data
+from betahat.cli.usage import given
 from betahat.display import as_text, printable
-from betahat.files import refuse_overwriting
-from betahat.formula.new_rows import new_table, with_inputs
-from betahat.request import Call, Request, bundled, open_data, records
+from betahat.files import refuse_overwriting, writing
+from betahat.formula.new_rows import new_table
+from betahat.formula.syntax import name_node
+from betahat.models.fit import as_fit
+from betahat.request import Call, Request, Results, bundled, open_data, records
 
-_PREDICTED_AT_ONCE = 250_000
-_CALLS_AS_OPTIONS = (
-    "On the command line, vcov='HC3' is --vcov HC3, cluster= is --cluster, lad() is --method lad, "
-    "and --report OUT.html has the plots."
-)
+_FUNCTIONS = {"ls": "lm", "select": "lm", "compare": "lm", "mle": "lm_mle"}
+_FIT_OPTIONS = ("where", "weights", "by", "vcov", "cluster", "lags", "quantile")
+_PENALTY_OPTIONS = ("alpha", "folds", "seed")
 
 
 def run(options: Namespace) -> None:
-    outputs = [*_given(options, "save", "output").values(), *(vars(options).get("report") or ())]
-    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
-        raise bh.BetahatError("Two outputs name the same file.")
-    for path in outputs:
-        refuse_overwriting(path, _given(options, "data", "model").values())
-    if "~" in options.data[1:] and "~" not in vars(options).get("formula", "~"):
-        raise bh.BetahatError("Give the data first, then the formula.")
-    if options.command == "predict":
-        _predict(options)
+    _protect_inputs(options)
+    reading = given(options, *READ_OPTIONS)
+    if options.command == "open":
+        from betahat.app.server import serve
+
+        serve(options.data, port=options.port, open_browser=not options.no_browser, reading=reading)
         return
+    if options.command == "predict":
+        _predict(options, reading)
+        return
+    formulas = _formulas(options)
     with ExitStack() as stack:
-        reading = _given(options, *READ_OPTIONS)
-        formulas = vars(options).get("formulas") or list(_given(options, "formula").values())
-        if getattr(options, "scheduler", None) and bundled(options.data) is None:
+        if options.scheduler and bundled(options.data) is None:
             from betahat.data.sources.cluster import connected, read_on_cluster
 
             stack.enter_context(connected(options.scheduler))
-            data = read_on_cluster(options.data, reading)
+            data: Any = read_on_cluster(options.data, reading)
         else:
             data = open_data(options.data, reading, formulas)
-        commands = {"compare": _compare, "describe": _describe}
-        commands.get(options.command, _fit)(options, data)
+        commands = {"select": _select, "compare": _compare, "describe": _describe}
+        commands.get(options.command, _fit)(options, data, formulas)
 
 
-def _given(options: Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+def _protect_inputs(options: Namespace) -> None:
+    outputs = [*given(options, "save", "output", "plot").values()]
+    outputs += getattr(options, "report", None) or ()
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise bh.BetahatError("Two outputs name the same file.")
+    for path in outputs:
+        refuse_overwriting(path, given(options, "data", "model", "predict").values())
+
+
+def _formulas(options: Namespace) -> list[str]:
+    if given(options, "y"):
+        terms = [name_node(name).label for name in options.x or ()]
+        return [f"{name_node(options.y).label} ~ {' + '.join(terms) or '.'}"]
+    formulas = getattr(options, "formulas", None) or [*given(options, "formula").values()]
+    if formulas and "~" in options.data[1:] and "~" not in formulas[0]:
+        raise bh.BetahatError("Give the data first, then the formula.")
+    return formulas
 
 
 def _request(options: Namespace, formula: str) -> Request:
-    methods = {"ls": "lm", "mle": "lm_mle", "compare": "lm", "elastic-net": "elastic_net"}
-    method = getattr(options, "method", options.command)
-    settings = ("weights", "vcov", "cluster", "lags", "quantile", "alpha", "folds", "seed")
-    given = vars(options)
+    method = getattr(options, "method", options.command).replace("-", "_")
+    function = "lm_by" if given(options, "by") else _FUNCTIONS.get(method, method)
+    return Request(formula, function, given(options, *_FIT_OPTIONS, *_PENALTY_OPTIONS))
+
+
+def _fit(options: Namespace, data: Any, formulas: Sequence[str]) -> None:
+    fit = _request(options, formulas[0]).fit(data)
+    answers = _answers(options, fit)
+    _show(options, Results(fit, answers), answers.get("forecast", answers.get("means", fit)))
+
+
+def _answers(options: Namespace, fit: Any) -> dict[str, Any]:
+    """To the questions that the options ask, by their names in JSON."""
+    asked, level = vars(options), given(options, "level")
     questions = {
-        "anova": Call("anova", options={"type": given.get("anova")}),
-        "test": Call("hypothesis", tuple(given.get("test") or ())),
-        **{name: Call(name) for name in ("check", "working", "explain")},
+        "anova": Call("anova", options={"type": asked.get("anova")}),
+        "test": Call("hypothesis", tuple(asked.get("test") or ())),
+        "means": Call("means", (asked.get("means"),), level),
+        **{name: Call(name) for name in ("vif", "check", "working", "explain")},
     }
-    asked = {name: call for name, call in questions.items() if given.get(name)}
-    return Request(formula, methods.get(method, method), _given(options, *settings), asked)
+    answers = {name: call.on(fit) for name, call in questions.items() if asked.get(name)}
+    if "check" in answers:
+        answers["check"] = answers["check"].on_command_line()
+    needed = [*fit.design.needed, *(asked.get("by") or ())]
+    if asked.get("forecast") is not None:
+        new = new_data(options, options.predict, (), [*needed, *given(options, "weights").values()])
+        answers["forecast"] = bh.forecast(fit, options.forecast, new, **level)
+    elif (new := new_data(options, options.predict, needed)) is not None:
+        from betahat.analysis.predictions import Predictions, usual_settings
+
+        table = new_table(fit.design, new, **given(options, "encoding", "dates"))
+        answers["predictions"] = Predictions(fit, table, usual_settings(fit, **level)).result()
+    return answers
 
 
-def _fit(options: Namespace, data: Any) -> None:
-    results = _request(options, options.formula).run(data)
-    if options.json:
-        text = _json(results.records(), results.fit.notes)
+def _select(options: Namespace, data: Any, formulas: Sequence[str]) -> None:
+    from betahat.analysis.selection.subsets import MOST_TERMS
+
+    full, keep = _request(options, formulas[0]).fit(data), options.keep or ()
+    if options.stepwise or (len(full.design.terms) > MOST_TERMS and options.max_size is None):
+        fit = bh.step(full, options.criterion, options.stepwise or "both", keep=keep)
+        _show(options, Results(fit, _answers(options, fit)), fit)
     else:
-        advice = [_CALLS_AS_OPTIONS] if "check" in results.answers else []
-        text = as_text([*results.sections(), *advice])
-    _finish(options, results.fit, text)
+        found = bh.subsets(full, options.max_size, keep)
+        fit = found.best(options.criterion)
+        _show(options, Results(fit, {"subsets": found, **_answers(options, fit)}), found)
 
 
-def _compare(options: Namespace, data: Any) -> None:
-    fits = [_request(options, formula).fit(data) for formula in options.formulas]
-    result = bh.compare(fits)
-    text = _json({"models": records(result.tidy())}, result.notes) if options.json else str(result)
-    _finish(options, fits, text)
+def _show(options: Namespace, results: Results, plotted: Any) -> None:
+    level = given(options, "level")
+    if options.json:
+        text = _json(results.records(**level), results.notes)
+    else:
+        text = as_text(results.sections(**level))
+    _write_files(options, results.to_report(), plotted)
+    if options.save:
+        bh.save(as_fit(results.fit, "--save"), options.save)
+    print(text)
 
 
-def _describe(options: Namespace, data: Any) -> None:
-    result = bh.describe(data)
+def _compare(options: Namespace, data: Any, formulas: Sequence[str]) -> None:
+    from betahat.analysis.selection.compare import on_common_rows
+
+    fits = [_request(options, formula).fit(data) for formula in formulas]
+    answers, notes = {"models": bh.compare(fits)}, []
+    if len(fits) > 1:
+        try:
+            answers["anova"] = bh.anova(on_common_rows(fits, "compare")[0])
+        except bh.BetahatError as error:
+            notes.append(f"There is no F test. {error}")
+    if options.json:
+        members = {name: records(answer.tidy()) for name, answer in answers.items()}
+        text = _json(members, [*answers["models"].notes, *notes])
+    else:
+        text = "\n\n".join([*map(str, answers.values()), *map(printable, notes)])
+    _write_files(options, [*fits, *list(answers.values())[1:]], fits)
+    print(text)
+
+
+def _describe(options: Namespace, data: Any, _: Sequence[str]) -> None:
+    result = bh.describe(data, where=options.where)
     text = str(result)
     if options.json:
         found = {"columns": records(result.tidy()), "correlations": records(result.correlations)}
         levels = {name: records(counts) for name, counts in result.levels.items()}
         text = _json(found | {"levels": levels}, result.notes)
-    _finish(options, result, text)
-
-
-def _finish(options: Namespace, result: Any, text: str) -> None:
-    for path in options.report or ():
-        bh.report(result, path)
-    if getattr(options, "save", None):
-        bh.save(result, options.save)
+    _write_files(options, [result], result)
     print(text)
 
 
-def _predict(options: Namespace) -> None:
+def _write_files(options: Namespace, reported: Sequence[Any], plotted: Any) -> None:
+    level = given(options, "level")
+    if options.plot:
+        from betahat.reporting.plots.picture import saved
+
+        suffix: Any = PurePath(options.plot).suffix.lower()[1:]
+        with writing(options.plot) as file:
+            file.write(saved(bh.plot(plotted, options.kind, **level), suffix))
+    for path in options.report or ():
+        bh.report(reported, path, **level)
+
+
+def _predict(options: Namespace, reading: Mapping[str, Any]) -> None:
+    from betahat.analysis.predictions import Predictions
     from betahat.data.writing import write
-    from betahat.formula.response import response_scale
 
-    fit, example = bh.load(options.model), bundled(options.data)
-    data = options.data if example is None else example
-    table = new_table(fit.design, data, **_given(options, *READ_OPTIONS))
-    settings = _given(options, "interval", "level", "scale", "at")
-    known = signature(fit.predict).parameters.keys()
-    if unknown := settings.keys() - known:
+    fit = bh.load(options.model)
+    settings = given(options, "interval", "level", "scale", "at")
+    if unknown := settings.keys() - signature(fit.predict).parameters.keys():
         raise bh.BetahatError(f"--{min(unknown)} does not apply to a model by {fit.method}.")
-
-    def predicted() -> Iterator[pl.DataFrame]:
-        weights = fit.design.weights if options.interval == "prediction" else None
-        also = [weights] if weights and Names(table.names).has_all([weights]) else []
-        for batch, rows in with_inputs(fit.design, table, _PREDICTED_AT_ONCE, also):
-            for column in fit.predict(batch, **settings):
-                name = column.name
-                while name in rows.columns:
-                    name += "_predicted"
-                rows = rows.with_columns(column.alias(name))
-            yield rows
-
-    response = str(fit.design.response)
-    if fit.design.nodes[response].args and options.scale != "response":
-        undo = "; --scale response undoes that" if response_scale(fit.design).complete else ""
-        print(f"The predictions are of {printable(response)}{undo}.", file=sys.stderr)
+    design = fit.design
+    new = new_data(options, options.data, design.needed, [design.weights] if design.weights else [])
+    predictions = Predictions(fit, table := new_table(design, new, **reading), settings)
     if options.json:
-        print(_json({"predictions": [r for rows in predicted() for r in records(rows)]}, fit.notes))
+        rows = [row for batch in predictions.batches() for row in records(batch)]
+        print(_json({"predictions": rows}, [*fit.notes, *predictions.notes]))
     else:
-        write(predicted(), options.output, [options.model, *getattr(table.origin, "paths", ())])
+        inputs = [options.model, *(table.origin.paths if table.origin else ())]
+        write(predictions.batches(), options.output, inputs)
+    for note in predictions.notes:
+        print(printable(note), file=sys.stderr)
 
 
-def _json(members: dict[str, Any], notes: Any) -> str:
+def _json(members: dict[str, Any], notes: Sequence[str]) -> str:
     return json.dumps(members | {"notes": list(notes)}, allow_nan=False, default=str)

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from betahat.cli.arguments import misuse, parser
+from betahat.cli.usage import parsed
 from betahat.display import printable
 from betahat.errors import BetahatError
 
@@ -22,10 +22,7 @@ def script() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """0 on success, 1 on bad data or a bad formula, 2 on bad usage."""
-    top = parser()
-    options = top.parse_args(arguments)
-    if problem := misuse(options):
-        top.error(problem)
+    options = parsed(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so scratch files go too

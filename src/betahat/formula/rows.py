@@ -316,7 +316,7 @@ def prepare(
         raise BetahatError("Give a formula and data, as in ('mpg ~ wt', cars), or x= and y=.")
     elif not intercept:
         raise BetahatError("intercept= is for arrays. In a formula, write 'y ~ 0 + x'.")
-    table = InputTable(data, lambda names: _has_columns(formula, names))
+    table = InputTable(data, lambda names: has_columns(formula, names))
     by = {alias: Names(table.names).find(name) for alias, name in by.items()}
     parts = outline(formula, table.formula_names(formula, list(by.values())))
     if needs_response and parts.response is None:
@@ -361,7 +361,7 @@ def prepare(
     )
 
 
-def _has_columns(formula: str, names: Sequence[str]) -> bool:
+def has_columns(formula: str, names: Sequence[str]) -> bool:
     try:
         outline(formula, tuple(names))
     except BetahatError:

@@ -15,7 +15,7 @@ from betahat.analysis.inference.planned import given_weights, trend_weights
 from betahat.analysis.inference.reference_grid import Grid
 from betahat.analysis.inference.settings import given, named
 from betahat.data.sources.frames import Names
-from betahat.display import Heading, Result, Section, frame_table, note_sections
+from betahat.display import Heading, Hint, Result, Section, frame_table, note_sections
 from betahat.errors import BetahatError, NotAvailable, listing
 from betahat.models.fit import Fit, as_fit
 from betahat.models.tables import checked_level, frame
@@ -116,7 +116,7 @@ class Means(Result):
             table = self.differences(others).drop("statistic", *(["p_holm"] if others else []))
             shown += [Heading(title), frame_table(table)]
         else:
-            shown.append("differences() gives the pairwise differences.")
+            shown.append(Hint("differences() gives the pairwise differences."))
         return [*shown, *note_sections(self.notes)]
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from betahat.display import Printable, Section
 from betahat.errors import BetahatError, listing, require_choice
+from betahat.formula.design import Design
 from betahat.models.by_group.grouped import Grouped
 from betahat.models.by_group.prediction import predictions
 from betahat.models.by_group.printing import GROUP, group_notes, group_sections
@@ -35,8 +36,16 @@ class GroupFits(Printable):
     used: Array  # the rows of each group
 
     @property
+    def design(self) -> Design:
+        return self.grouped.rows.design
+
+    @property
     def formula(self) -> str:
-        return self.grouped.rows.design.formula
+        return self.design.formula
+
+    @property
+    def has_prediction_interval(self) -> bool:
+        return self.design.is_plain and not self.design.weights
 
     @property
     def by(self) -> list[str]:

@@ -68,7 +68,7 @@ class Picture(Figure):
         return saved(self, "png", 110)
 
 
-def saved(figure: Figure, format: Literal["png", "svg"], dpi: int = 150) -> bytes:
+def saved(figure: Figure, format: Literal["png", "svg", "pdf"], dpi: int = 150) -> bytes:
     """SVG leaves the text to the reader's fonts, and has many points as an image of this `dpi`."""
     with styled():
         metadata = {"Date": None} if format == "svg" else None
