@@ -100,7 +100,7 @@ def _answers(options: Namespace, fit: Any) -> dict[str, Any]:
     elif (new := new_data(options, options.predict, needed)) is not None:
         from betahat.analysis.predictions import Predictions, usual_settings
 
-        table = new_table(fit.design, new, **given(options, "encoding", "dates"))
+        table = new_table(fit.design, new, **given(options, "encoding", "decimal", "dates"))
         answers["predictions"] = Predictions(fit, table, usual_settings(fit, **level)).result()
     return answers
 
@@ -138,13 +138,13 @@ def _compare(options: Namespace, data: Any, formulas: Sequence[str]) -> None:
     if len(fits) > 1:
         try:
             answers["anova"] = bh.anova(on_common_rows(fits, "compare")[0])
-        except bh.BetahatError as error:
-            notes.append(f"There is no F test. {error}")
+        except bh.BetahatError:
+            notes.append("There is no F test, which needs nested models without instruments.")
     if options.json:
         members = {name: records(answer.tidy()) for name, answer in answers.items()}
         text = _json(members, [*answers["models"].notes, *notes])
     else:
-        text = "\n\n".join([*map(str, answers.values()), *map(printable, notes)])
+        text = "\n\n".join([*map(str, answers.values()), *notes])
     _write_files(options, [*fits, *list(answers.values())[1:]], fits)
     print(text)
 

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 
 from betahat.cli.usage import parsed
 from betahat.display import printable
-from betahat.errors import BetahatError
+from betahat.errors import Ambiguous, BetahatError
+
+_TYPING = "After --set, type a number as 1500.5 and a date as 2025-01-31."
 
 
 def script() -> int:
@@ -32,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         run(options)
         sys.stdout.flush()
     except BetahatError as error:
-        return _fail(str(error))
+        is_typed = isinstance(error, Ambiguous) and getattr(options, "set", None)
+        return _fail(f"{error} {_TYPING}" if is_typed else str(error))
     except MemoryError:
         return _fail(
             "There is not enough memory. Use fewer terms, or a Parquet file, which streams."

@@ -221,8 +221,8 @@ def _future_rows(
         weight = f" {design.weights} is each row's weight." if design.weights in absent else ""
         raise MissingColumn(
             f"The forecast needs future values of {listing(absent)}, which cannot be told from "
-            f"{time}.{weight} Give them as new={{{example}}}, with a row for each period or one "
-            "for all.",
+            f"{time}.{weight} Give them as new={{{example}}} (--predict or --set), with a row for "
+            "each period or one for all.",
             absent[0],
         )
     table = pl.DataFrame(given)
