@@ -3,6 +3,7 @@
 import datetime
 import pickle
 from fractions import Fraction
+from zipfile import ZipFile, is_zipfile
 
 import dask.dataframe as dd
 import numpy as np
@@ -185,6 +186,45 @@ def test_many_groups_print_as_a_summary():
     x = np.random.default_rng(0).normal(size=(2, 5000))
     text = str(bh.lm_by("y ~ x", {"x": x[0], "y": x[1], "g": np.arange(5000) % 1000}, "g"))
     assert "1,000 groups of 5 rows" in text and "Median" in text and len(text) < 600
+
+
+def test_the_plot_has_each_groups_interval(cars):
+    fits = bh.lm_by("mpg ~ wt + factor(cyl)", cars, "gear")
+    (ax,) = bh.plot(fits, terms="wt", level=0.8).axes
+    bars, points = ax.collections
+    wanted = bh.lm("mpg ~ wt + factor(cyl)", cars.filter(gear=4)).tidy(0.8).filter(term="wt")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["3", "4", "5"]
+    assert_allclose(bars.get_segments()[1][:, 1], wanted["conf_low", "conf_high"].row(0))
+    assert_allclose(points.get_offsets()[1], [1, wanted["estimate"][0]])
+    assert [all(colour == 1) for colour in points.get_facecolors()] == [False, True, False]
+
+
+def test_many_groups_plot_as_a_histogram_without_the_wildest():
+    x, y = np.random.default_rng(0).normal(size=(2, 2000))
+    fits = bh.lm_by("y ~ x", {"x": x, "y": y, "g": np.arange(2000) // 2}, "g")
+    counts, edges, _ = bh.plot(fits).axes[1].patches[0].get_data()
+    assert counts.sum() == 990
+    assert_allclose(edges[[0, -1]], np.sort(np.diff(y)[::2] / np.diff(x)[::2])[[5, -6]])
+
+
+@pytest.mark.parametrize("suffix", ["html", "docx", "md", "tex", "xlsx"])
+def test_a_report_in_each_format(stores, tmp_path, suffix):
+    fits = bh.lm_by("y ~ x + z", stores.rename({"store": "term"}), "term")
+    bh.report(fits, path := tmp_path / f"stores.{suffix}", level=0.9)
+    if is_zipfile(path):
+        with ZipFile(path) as parts:
+            text = "".join(parts.read(n).decode() for n in parts.namelist() if n.endswith(".xml"))
+    else:
+        text = path.read_text("utf-8")
+    lower = fits["B"].tidy(0.9)["conf_low"][1]
+    assert "Lower 90" in text and "cannot be fitted" in text and "tidy()" not in text
+    assert (str(lower)[:8] if suffix == "xlsx" else f"{lower:.3f}") in text
+
+
+def test_a_report_is_not_written_over_the_data(cars, tmp_path):
+    cars.write_excel(path := tmp_path / "cars.xlsx")
+    with pytest.raises(bh.BetahatError, match="input"):
+        bh.report(bh.lm_by("mpg ~ wt", path, "am"), path)
 
 
 @pytest.mark.parametrize(

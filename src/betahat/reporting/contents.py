@@ -16,10 +16,12 @@ from betahat.data.sources.alignment import index_of, is_renumbered
 from betahat.data.sources.frames import columns_of
 from betahat.display import Heading, Note, Printable
 from betahat.errors import BetahatError
+from betahat.models.by_group.fits import GroupFits
 from betahat.models.fit import Model
 from betahat.reporting.comparison_parts import ComparisonParts
 from betahat.reporting.document import Block, Document, Given, Part
 from betahat.reporting.fit_parts import FitParts
+from betahat.reporting.group_parts import group_blocks
 from betahat.reporting.readable import MOST_ROWS, own_headers, readable
 from betahat.reporting.result_parts import readable_names, result_blocks
 
@@ -56,7 +58,7 @@ class Contents:
         """The files that the data was read from. Only fits and descriptions know that."""
         fits = (model.regression for model in self.models)
         known = [fit.rows.inputs if fit and fit.rows else () for fit in fits]
-        known += [one.inputs for _, one in self.items if isinstance(one, Description)]
+        known += [one.inputs for _, one in self.items if isinstance(one, Description | GroupFits)]
         return [path for paths in known for path in paths] if known else None
 
     @property
@@ -100,6 +102,8 @@ class Contents:
         names = {k: v for model in self.models for k, v in readable_names(model).items()}
         if _is_figure(one):
             yield Given(one)
+        elif isinstance(one, GroupFits):
+            yield from group_blocks(one, self.level, most)
         elif not isinstance(one, Printable):
             frame = _as_frame(one)
             if frame.schema.get("term") == pl.String:

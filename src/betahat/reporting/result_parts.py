@@ -66,7 +66,7 @@ def result_blocks(result: Printable, names: Mapping[str, str], most: int | None)
         elif section.frame is None:
             yield section
         else:
-            frame = _with_names(_in_reading_order(section.frame, by), {} if "term" in by else names)
+            frame = _with_names(in_reading_order(section.frame, by), {} if "term" in by else names)
             frame = frame.select(c.name for c in frame if c.is_not_null().any() or c.is_empty())
             yield from readable(frame, headers, getattr(result, "level", None), most)
 
@@ -83,7 +83,7 @@ def _with_names(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
     return frame.with_columns(named(frame[c]) for c in _NAMING if frame.schema.get(c) == pl.String)
 
 
-def _in_reading_order(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+def in_reading_order(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     for name in (name for name in by if frame.schema.get(name) == pl.String):
         levels = frame[name].drop_nulls().unique(maintain_order=True).to_list()
         if (order := reading_order(levels)) != sorted(order):

@@ -34,7 +34,7 @@ def compare(*fits: Fit | Sequence[Fit]) -> Result:
     table["nobs"] = [fit.nobs for fit in models]
     notes.append(
         "RMSE, MAE and R² are of the rows fitted, and favour larger models. "
-        "loo_rmse is of each row when it is left out."
+        "The leave-one-out RMSE is of each row when it is left out."
     )
     if len({fit.design.has_constant for fit in models}) > 1:
         notes.append("R² is uncentred without an intercept, and not comparable with the others.")

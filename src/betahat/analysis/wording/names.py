@@ -134,7 +134,12 @@ def coefficient_names(model: Model, against: bool = True) -> dict[str, str]:
     """By each coefficient's own name. `against` gives a level its reference level."""
     if (fit := model.regression) is None:
         return {name: name for name in model.coef}
-    design, names = fit.design, {INTERCEPT: "Intercept"}
+    names = column_names(fit.design, against)
+    return {name: names.get(name, name) for name in (model.coef if fit.has_estimates else names)}
+
+
+def column_names(design: Design, against: bool) -> dict[str, str]:
+    names = {INTERCEPT: "Intercept"}
     for term in design.terms:
         columns = [
             " × ".join(
@@ -146,8 +151,7 @@ def coefficient_names(model: Model, against: bool = True) -> dict[str, str]:
             reference = level_names(design.levels[term.label])[0]
             columns = [f"{name} (against {reference})" for name in columns]
         names.update(zip(design.names[term.start : term.stop], columns))
-    names = _distinct(names)
-    return {name: names.get(name, name) for name in (model.coef if fit.has_estimates else names)}
+    return _distinct(names)
 
 
 def column_parts(design: Design, term: Term) -> list[tuple[Part, ...]]:

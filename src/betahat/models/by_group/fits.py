@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.display import Printable, Section
-from betahat.errors import BetahatError, listing, require_choice
+from betahat.display import Heading, Printable, Section, note_sections
+from betahat.errors import BetahatError, count, listing, require_choice
 from betahat.formula.design import Design
 from betahat.models.by_group.grouped import Grouped
 from betahat.models.by_group.prediction import predictions
-from betahat.models.by_group.printing import GROUP, group_notes, group_sections
+from betahat.models.by_group.printing import GROUP, estimate_sections, group_notes
 from betahat.models.by_group.separately import Outcome
 from betahat.models.by_group.together import Together
 from betahat.models.fit import Scale
@@ -37,6 +37,7 @@ class GroupFits(Printable):
 
     @property
     def design(self) -> Design:
+        """With every level that any group has."""
         return self.grouped.rows.design
 
     @property
@@ -46,6 +47,19 @@ class GroupFits(Printable):
     @property
     def has_prediction_interval(self) -> bool:
         return self.design.is_plain and not self.design.weights
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The files that the rows were read from."""
+        return self.grouped.rows.inputs
+
+    @property
+    def summary(self) -> str:
+        """How many groups there are, of what sizes, and the kind of standard errors."""
+        least, most = int(self.used.min()), int(self.used.max())
+        sizes = count(most, "row") if least == most else f"{least:,} to {count(most, 'row')}"
+        kind = self.estimator.vcov
+        return f"{count(len(self.used), 'group')} of {sizes}, with {kind} standard errors."
 
     @property
     def by(self) -> list[str]:
@@ -92,12 +106,17 @@ class GroupFits(Printable):
         return predictions(self.grouped, self.estimator, self.together, new, interval, level, scale)
 
     def sections(self) -> list[Section]:
-        statistics = self._statistics(with_mae=False)
-        return group_sections(self.grouped, self._coefficients, statistics, self.notes)
+        weighted = f", weighted by {self.design.weights}" if self.design.weights else ""
+        return [
+            Heading(f"Linear models by {listing(self.by)}: {self.formula}{weighted}"),
+            self.summary,
+            *estimate_sections(self.grouped, self._coefficients, self._statistics(with_mae=False)),
+            *note_sections(self.notes),
+        ]
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        design, names = self.grouped.rows.design, ("estimate", "std_error", "df")
+        design, names = self.design, ("estimate", "std_error", "df")
         terms = design.without_instruments().names[design.columns.start :]
         nothing = Outcome(list(terms), np.full((3, len(terms)), np.nan), {}, False)
         apart = self.outcomes | dict.fromkeys(self.failures, nothing)

@@ -5,34 +5,23 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from betahat.display import WIDTH, Heading, Section, Table, aligned, as_text, note_sections, number
+from betahat.display import WIDTH, Heading, Section, Table, aligned, as_text, number
 from betahat.errors import count, listing
 from betahat.models.by_group.grouped import Grouped
 
 GROUP = "(group)"  # the column of the groups' numbers, in a table that is not yet labelled
-_MOST_GROUPS, _MOST_TERMS = 30, 30
+MOST_GROUPS, _MOST_TERMS = 30, 30
 
 
-def group_sections(
-    grouped: Grouped, coefficients: pl.DataFrame, statistics: pl.DataFrame, notes: Sequence[str]
+def estimate_sections(
+    grouped: Grouped, coefficients: pl.DataFrame, statistics: pl.DataFrame
 ) -> list[Section]:
     """A row for each group if that fits; otherwise, how the groups' estimates spread."""
-    design, used = grouped.rows.design, statistics["nobs"]
-    weighted = f", weighted by {design.weights}" if design.weights else ""
-    title, table = "Estimates across the groups; tidy() has each group's", _spread(coefficients)
-    if statistics.height <= _MOST_GROUPS and coefficients["term"].n_unique() <= _MOST_TERMS:
+    if statistics.height <= MOST_GROUPS and coefficients["term"].n_unique() <= _MOST_TERMS:
         each = _each_group(grouped, coefficients, statistics)
         if max(map(len, as_text([each]).splitlines())) <= WIDTH:
-            title, table = "Estimates (standard errors)", each
-    least, most = used.sort()[[0, -1]]
-    sizes = count(most, "row") if least == most else f"{least:,} to {count(most, 'row')}"
-    return [
-        Heading(f"Linear models by {listing(grouped.by.values())}: {design.formula}{weighted}"),
-        f"{count(statistics.height, 'group')} of {sizes}",
-        Heading(title),
-        table,
-        *note_sections(notes),
-    ]
+            return [Heading("Estimates (standard errors)"), each]
+    return [Heading("Estimates across the groups; tidy() has each group's"), spread(coefficients)]
 
 
 def _each_group(grouped: Grouped, coefficients: pl.DataFrame, statistics: pl.DataFrame) -> Table:
@@ -51,7 +40,7 @@ def _each_group(grouped: Grouped, coefficients: pl.DataFrame, statistics: pl.Dat
     return Table([*header, "R-squared"], list(zip(*columns)), range(len(grouped.by)))
 
 
-def _spread(coefficients: pl.DataFrame) -> Table:
+def spread(coefficients: pl.DataFrame) -> Table:
     estimate = pl.col("estimate")
     quartiles = (estimate.quantile(q / 4, "linear").alias(str(q)) for q in range(5))
     table = coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quartiles)

@@ -13,11 +13,13 @@ from betahat.analysis.inference.means import Means
 from betahat.analysis.selection.subsets import Subsets
 from betahat.display import Printable
 from betahat.errors import BetahatError, NotAvailable, listing
+from betahat.models.by_group.fits import GroupFits
 from betahat.models.fit import Model, as_model
 from betahat.models.tables import checked_level
 from betahat.reporting.plots.data_plots import DataPlots
 from betahat.reporting.plots.drawing import Plots
 from betahat.reporting.plots.fit_plots import Curve, FitPlots
+from betahat.reporting.plots.group_plots import GroupPlots
 from betahat.reporting.plots.model_plots import ModelPlots
 from betahat.reporting.plots.result_plots import (
     BootstrapPlots,
@@ -75,6 +77,8 @@ def plot(
 def plots_of(thing: Any, level: float, curve: Curve | None = None) -> Plots:
     if type(thing) in PLOTS:
         return PLOTS[type(thing)](thing)
+    if isinstance(thing, GroupFits):
+        return GroupPlots(thing, level)
     if isinstance(thing, Model | list | tuple):
         if not (models := [as_model(one, "plot() of a list") for one in flattened([thing])]):
             raise BetahatError("plot() has nothing to draw in an empty list.")
