@@ -86,6 +86,8 @@ def test_each_command_as_text_and_as_json(run, arguments, shown):
         (["predict", "none.json", "mtcars"], 1, "none.json"),
         (["fit", "mtcars", MODEL, "--save", "a.md", "--report", "./a.md"], 1, "same file"),
         (["fit", "mtcars"], 2, "FORMULA"),
+        (["fit", "mtcars", MODEL, "--quantile", "0"], 2, "for --method lad"),
+        (["fit", "mtcars", MODEL, "--method", "lad", "--lags", "0"], 2, "for least squares"),
         (["fit", "mtcars", "mpg", "/home/me", "wt", "+", "hp"], 2, "put quotes"),
         (["fit", "mtcars", "mpg~wt", "+", "hp"], 2, "put quotes"),
         (["compare", "mtcars", "mpg~wt", "mpg~wt", "+", "hp"], 2, "put quotes"),

@@ -20,7 +20,9 @@ def test_page(page, tmp_path, monkeypatch):
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
-        for arguments in re.findall(r"(?:^|bin/)betahat (.* mtcars.*)", code, re.M):
+        for arguments in re.findall(
+            r"(?:^|bin/)betahat ((?!open).* (?:mtcars|houses|sales|--set)(?: .*)?)$", code, re.M
+        ):
             assert main(shlex.split(arguments)) == 0
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
         linked = page.parent / (target or page.name)

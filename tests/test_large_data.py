@@ -1,5 +1,6 @@
 """Streams and clusters give what memory gives, however the rows are split."""
 
+import json
 import os
 import re
 import signal
@@ -170,6 +171,27 @@ def both_ways(capsys, cluster, *arguments):
         printed.append((main(["fit", *map(str, arguments), *more]), *capsys.readouterr()))
     assert printed[0] == printed[1]
     return printed[0][1] + printed[0][2]
+
+
+@pytest.mark.parametrize("name", ["layout.csv", "parts"])
+def test_a_layout_with_an_empty_cell_gives_rs_table(cluster, tmp_path, capsys, name):
+    i = np.arange(40)
+    codes = {"a": i**2 % 7 % 3, "b": 5 * i % 11 % 3, "c": i**3 % 5 % 2}
+    data = pl.DataFrame({k: [f"{k}{code}" for code in codes[k]] for k in codes})
+    data = data.with_columns(y=37 * i**2 % 23)
+    data.write_csv(tmp_path / "layout.csv")
+    (tmp_path / "parts").mkdir()
+    for j, part in enumerate(data.iter_slices(3)):
+        part.write_parquet(tmp_path / "parts" / f"{j}.parquet")
+    for more in [], ["--scheduler", cluster.scheduler_address]:
+        main(["fit", str(tmp_path / name), "y ~ a * b * c", "--json", *more])
+        found = json.loads(capsys.readouterr().out)
+        got = {row["term"]: (row["estimate"], row["std_error"]) for row in found["coefficients"]}
+        assert (len(got), got["aa2:bb1:cc1"]) == (18, (None, None))
+        assert got["aa1"] == pytest.approx((15.66666667, 7.334123805), rel=1e-9)
+        assert got["aa1:bb1:cc1"] == pytest.approx((-17.93333333, 11.65410504), rel=1e-9)
+        assert got["aa2:bb2:cc1"] == pytest.approx((13.66666667, 15.98435225), rel=1e-9)
+        assert found["model"]["r_squared"] == pytest.approx(0.413892573642, rel=1e-9)
 
 
 def test_a_cluster_reads_text_files_as_one_table(cluster, tmp_path, capsys):
