@@ -14,3 +14,17 @@ def test_a_column_nearly_within_one_cluster_keeps_its_degrees_of_freedom(leak, d
     data = {"g": g, "x": (g == 0) + leak * rng.normal(size=24), "y": rng.normal(size=24)}
     test = bh.hypothesis(bh.lm("y ~ x", data, cluster="g"), "x")
     assert test.tidy()["df_residual"][0] == approx(df, abs=1e-6)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_an_indicator_for_each_cluster_gives_the_errors_of_demeaned_rows(weights):
+    """Pustejovsky and Tipton (2018), theorem 2."""
+    rng, g = np.random.default_rng(0), np.arange(60_000) % 300
+    x, y = rng.normal(size=(2, len(g))) * (1 + g % 7)
+    data = {"g": g, "x": x, "y": y, "w": np.full(len(g), 3.0)}
+    within = {name: v - (np.bincount(g, v) / 200)[g] for name, v in {"x": x, "y": y}.items()}
+    want = bh.lm("y ~ 0 + x", data | within, cluster="g").tidy()
+    fit = bh.lm("y ~ x + factor(g)", data, cluster="g", weights=weights)
+    assert fit.tidy().row(1)[1:] == approx(want.row(0)[1:], rel=1e-9)
+    assert fit.tidy()["std_error"].null_count() == 300
+    assert np.isfinite(fit.inference.coefficient_df).sum() == 1

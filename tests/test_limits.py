@@ -16,16 +16,17 @@ CASES = {
     "more than 200,000 columns": "y ~ factor(a):factor(b)",
     "the limit is 10,000": "y ~ factor(a) * poly(x1, 4)",
     "GB of memory": "y ~ factor(a) + factor(b)",
+    "Use vcov 'CR1'": "y ~ x1 + factor(c)",
 }
 SCRIPT = """
 import json, sys, numpy as np, polars as pl, betahat as bh
 rows = np.arange(100_000)
 data = pl.DataFrame({f"x{j}": np.sin(rows + j) for j in range(40)})
-data = data.with_columns(y=rows * 0.5, a=rows % 3001, b=rows % 2999)
+data = data.with_columns(y=rows * 0.5, a=rows % 3001, b=rows % 2999, c=rows % 900)
 data = data.with_columns(id=pl.format("n{}", pl.int_range(pl.len())))
 for formula in json.load(sys.stdin):
     try:
-        bh.lm(formula, data)
+        bh.lm(formula, data, cluster="a")
     except bh.BetahatError as error:
         print(json.dumps(str(error)))
 """

@@ -24,8 +24,13 @@ def _allowed() -> float:
         return float("inf")
     import resource
 
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    page, usage = os.sysconf("SC_PAGE_SIZE"), Path("/proc/self/statm")
+    limits = [os.sysconf("SC_PHYS_PAGES") * page]
+    # Libraries and threads count against the process's own caps, and can take half of a small one.
+    for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+        if (cap := resource.getrlimit(kind)[0]) > 0:
+            used = int(usage.read_text().split()[field]) * page if usage.exists() else 0
+            limits.append(max(cap - used, 1))
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         container = Path("/sys/fs/cgroup", name)
         if container.exists() and (text := container.read_text().strip()).isdigit():

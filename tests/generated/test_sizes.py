@@ -54,7 +54,7 @@ def test_constants_and_levels(case, rows):
     questions.tidy(case, case.fit())
 
 
-# Clusters' summaries are compressed once they hold 200,000 rows.
+# Clusters' summaries are compressed once they hold 200,000 rows, or under CR2 2^20 cells.
 @pytest.mark.parametrize("vcov, cluster", [("CR2", "g"), ("CR1", "o")])  # o has no two alike
 @generated(0.002, rows=270_000, formula=additive("z", "p"), weighted=0)
 def test_many_clusters(case, vcov, cluster):

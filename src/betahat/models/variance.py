@@ -16,7 +16,6 @@ from betahat.formula.chunk import Chunk
 from betahat.formula.design import Design
 from betahat.formula.groups import as_label_column, keys_of
 from betahat.formula.rows import Rows
-from betahat.memory import require_memory
 from betahat.models.row_values import RowStatistics, RowValues
 from betahat.numerics.block import Array, Block, Projection, cross
 from betahat.numerics.covariance import Covariance
@@ -202,15 +201,19 @@ class Scores:
     def _adjusted_clusters(self) -> AdjustedClusters:
         name, rank = self.rows.clusters[0], len(self.whitening.kept)
         whiten = self._whitened()
-        if rank > 100:
-            require_memory(6 * self.whitening.root.count * rank, "CR2", "Use vcov 'CR1'.")
 
         def compressed(found: RowStatistics) -> ClusterRows:
             chunk = found.chunk
             labels = cluster_labels(chunk, name)
-            return ClusterRows.of(labels, whiten(found.centred).rows, found.resid, chunk.weights)
+            return ClusterRows.of(labels, whiten(found.centred), found.resid, chunk.weights)
 
-        return AdjustedClusters.of(self.values.fold(self.rows, compressed, ClusterRows.merge), rank)
+        try:
+            clusters = self.values.fold(self.rows, compressed, ClusterRows.merge)
+        except MemoryError:  # each thread saw room for its own chunk
+            raise BetahatError(
+                "CR2 errors need more memory than there is. Use vcov 'CR1'."
+            ) from None
+        return AdjustedClusters.of(clusters, rank)
 
     def _cluster_sums(self) -> list[Array]:
         """Each cluster's whitened score, for each way of clustering and for their crossing."""

@@ -60,6 +60,11 @@ class Block:
         """The result may share this block's memory."""
         return Block(self.dense - center[self.at], self.at, self.sparse) if center.any() else self
 
+    def scaled(self, factors: Array) -> "Block":
+        """Each row times its factor."""
+        sparse = tuple(replace(part, values=_product(part.values, factors)) for part in self.sparse)
+        return Block(self.dense * factors[:, None], self.at, sparse)
+
     def extended(self, columns: Array) -> "Block":
         """With more columns after the last."""
         at = np.append(self.at, self.width + np.arange(columns.shape[1]))

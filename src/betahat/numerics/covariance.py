@@ -81,11 +81,13 @@ class Covariance:
         return _NEGLIGIBLE * float(np.fmax(self.meat.trace(), self.variance))
 
     def degrees(self, contrasts: Array) -> Array | float:
-        """The degrees of freedom of each whitened contrast's t test."""
+        """The degrees of freedom of each whitened contrast's t test, if it has one."""
         self._require_new_tests()
         if self.clusters is None:
             return self.df
-        return self.clusters.degrees(contrasts[:, None])
+        df, known = np.full(len(contrasts), np.nan), ~np.isnan(self.variances(contrasts))
+        df[known] = self.clusters.degrees(contrasts[known, None])
+        return df
 
     def test(self, basis: Array, departure: Array) -> Test:
         """Wald's test that the whitened estimates, which depart from a hypothesis by `departure`
