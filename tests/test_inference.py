@@ -214,3 +214,9 @@ def test_describe_points_out_a_code_for_missing(homes):
     assert bh.describe(homes).notes == []
     coded = homes.with_columns(homes["age"].clone().scatter([3, 9], -999))
     assert "-999 is repeated, far from the other values, in age" in bh.describe(coded).notes[0]
+
+
+def test_very_large_sums_of_squares_print_in_one_notation(cars):
+    fit = bh.lm("I(mpg * 1e4) ~ wt + hp", cars)  # R: 847.73, 83.27 and 195.05, times 1e8
+    sums = [line.split()[2] for line in str(bh.anova(fit)).splitlines()[2:5]]
+    assert sums == ["8.477e+10", "8.327e+09", "1.950e+10"]

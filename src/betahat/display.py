@@ -118,6 +118,8 @@ def number(value: float | None, digits: int = 4) -> str:
 def aligned(values: Sequence[float | None], digits: int = 4) -> list[str]:
     """A column of numbers with common decimals, unless their sizes are too far apart."""
     sizes = [abs(v) for v in values if v and math.isfinite(v)]
+    if sizes and min(sizes) >= 1e6 and max(sizes) >= 1e10:
+        return [f"{v:.{digits - 1}e}" if v and math.isfinite(v) else number(v) for v in values]
     if not sizes or min(sizes) < 1e-4 or max(sizes) >= min(1e10, 1e6 * min(sizes)):
         return [number(v, digits) for v in values]
     decimals = max(0, digits - 1 - math.floor(math.log10(min(sizes))))
