@@ -266,6 +266,7 @@ def test_a_wild_row_is_named_as_its_owner_knows_it_and_can_be_left_out(tmp_path)
     fit = bh.lm(formula, tmp_path / "a.csv", where="Bedrooms > 1")
     shape, wild = bh.check(fit).warnings
     assert wild.rows == ((57, "H-1058", "H-1058 (line 59 of the file)"),)
+    assert "Price ($) is 524,700," in wild.finding
     assert shape.assumption == "normality" and not shape.remedies  # it is the same fault
     assert shlex.split(wild.remedies[0].command) == ["--where", wild.remedies[0].options["where"]]
     without = applied(wild.remedies[0], fit, houses)

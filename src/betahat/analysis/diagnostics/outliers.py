@@ -107,6 +107,8 @@ def _distances(
         values = scale.undo(np.array([row.observed, row.observed - row.resid / (1 - row.hat)]))
         if np.isfinite(values).all():
             actual, expected = with_interval(values.tolist())
+            if (typed := rounded(values[0], 7)) == rounded(values[0], 14):
+                actual = typed  # in full, so that it can be looked up
             name = scale.inner.text
             said.append(
                 f"Its value of {name} is {actual}, where the other rows suggest {expected}."
