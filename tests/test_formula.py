@@ -46,6 +46,7 @@ from betahat.formula.quantities import value_and_gradient
         ("mpg ~ acosh(wt)", "Compute it as a column"),
         ("mpg ~ np.log(wt)", "Did you mean 'log'"),
         ("mpg ~ as_numeric(wt)", "Did you mean 'as.numeric'"),
+        ("mpg ~ i(cyl, ref = 6)", r"use factor\(x\) or relevel"),
         ("mpg ~ ordered(cyl)", r"Use factor\(x, levels"),
         ("mpg ~ max(wt, 3)", r"use pmax\(\)"),
         ("mpg ~ mean(wt, na.rm = FALSE)", "always left out"),

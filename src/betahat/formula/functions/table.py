@@ -21,6 +21,7 @@ _INSTEAD = {
         "Polars' pl.col('x').shift(1), .diff() or .cum_sum()."
     ),
     "C as.category": "Use factor().",
+    "i": 'For a factor, use factor(x) or relevel(factor(x), "b"). For arithmetic, use I().',
     "Q": "Put the column's name in backticks, as in `sale price`.",
     "ordered as.ordered": (
         "Use factor(x, levels = c(...)), which compares each level with the first, or "
