@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from test_task_pages import SHOWING_OUTPUT
 
 from betahat.cli.main import main
 
@@ -13,8 +14,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name not in SHOWING_OUTPUT], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text("utf-8"), {}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.M | re.S):
@@ -24,10 +27,16 @@ def test_page(page, tmp_path, monkeypatch):
             r"(?:^|bin/)betahat ((?!open).* (?:mtcars|houses|sales|--set)(?: .*)?)$", code, re.M
         ):
             assert main(shlex.split(arguments)) == 0
-    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
         linked = page.parent / (target or page.name)
         assert linked.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text("utf-8").lower()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8").lower(), re.M)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
 def test_the_api_page_is_current():
