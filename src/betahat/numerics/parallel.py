@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from betahat.progress import checkpoint
+
 S = TypeVar("S")
 T = TypeVar("T")
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -69,6 +71,7 @@ def in_threads(function: Callable[[S], T], items: Iterable[S], threads: int = 0)
     with one_blas_thread(), _pool(threads or THREADS) as pool:
         try:
             for item in items:
+                checkpoint()
                 pending.append(pool.submit(function, item))
                 if len(pending) > 2 * THREADS:
                     yield pending.popleft().result()
