@@ -90,10 +90,10 @@ class Node:
 
 
 def name_node(name: str, at: int = 0) -> Node:
-    return Node("name", name if _PLAIN_NAME.fullmatch(name) else _quoted(name, "`"), name, at)
+    return Node("name", name if _PLAIN_NAME.fullmatch(name) else quoted(name, "`"), name, at)
 
 
-def _quoted(text: str, mark: str) -> str:
+def quoted(text: str, mark: str) -> str:
     return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
 
 
@@ -184,7 +184,7 @@ class _Parser:
         if kind != "word":
             text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
             if kind == "string":
-                return Node(kind, _quoted(text, '"'), text, at)
+                return Node(kind, quoted(text, '"'), text, at)
         elif self.accept("("):
             return self.call(text, at, depth)
         elif text in _RESERVED:

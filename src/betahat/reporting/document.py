@@ -16,6 +16,7 @@ from betahat.errors import BetahatError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from betahat.analysis.diagnostics.verdict import Remedy
     from betahat.reporting.plots.drawing import Drawing
 
 
@@ -41,6 +42,7 @@ class Verdict:
     grade: str  # "ok", "caution" or "violated"
     title: str
     paragraphs: Sequence[str]
+    remedies: Sequence["Remedy"] = ()
     kind: ClassVar[str] = "verdict"
 
     @property

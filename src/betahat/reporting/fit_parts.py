@@ -90,20 +90,33 @@ class FitParts:
 
     def conclusion(self) -> Iterator[Block]:
         checks = self.said.checks.warnings if self.said.checks else ()
-        grades = {found.assumption: found.verdict for found in checks}
+        warnings = {found.assumption: found for found in checks}
         for sentence in self.said.parts:
-            if sentence.tag == Tag.TO_DO and sentence.subject in grades:
-                yield Verdict(grades[sentence.subject], "", [sentence.text])
+            if sentence.tag == Tag.TO_DO and sentence.subject in warnings:
+                found = warnings[sentence.subject]
+                yield Verdict(found.verdict, "", [sentence.text], found.remedies)
             elif sentence.tag.topic == CONCLUSION:
                 yield sentence.text
         yield from (Note(unquoted(note)) for note in self.model.notes)
 
     def effects(self) -> Iterator[Block]:
+        yield from self.line()
+        yield from self.coefficients()
+        if self.fit and (shaped := _shaped(self.fit)):
+            yield self.chart("The prediction as one predictor varies.", "effects", terms=shaped)
+        if self.model.likelihood:
+            yield Folded("Profiles", [self.chart("The shape of the likelihood.", "profile")])
+        yield from self.effects_in_words()
+
+    def line(self) -> Iterator[Block]:
+        if (fit := self.fit) and len(fit.design.predictors) == 1 and not time_columns(fit.design):
+            yield self.chart("The data, and the model's prediction.", "line")
+
+    def coefficients(self) -> Iterator[Block]:
+        """These need no pass over the rows."""
         fit, table = self.fit, shown_estimates(self.model, self.level, against=True)
         wide = wide_terms(fit.design) if fit and not fit.penalty_path else []
         is_wide = pl.col("term").is_in(names_in(fit.design, wide) if fit else [])
-        if fit and len(fit.design.predictors) == 1 and not time_columns(fit.design):
-            yield self.chart("The data, and the model's prediction.", "line")
         if len(usual := table.filter(~is_wide)):
             yield from self.estimates(usual)
         notes = footnotes(self.model)
@@ -117,11 +130,6 @@ class FitParts:
             yield Folded("Coefficients not listed", self.estimates(table.filter(is_wide)), False)
         if fit and len(usual.filter(~pl.col("is_arbitrary")).drop_nulls("estimate")) > 2:
             yield self.chart("The further from zero, the larger the effect.", "coefficients")
-        if fit and (shaped := _shaped(fit)):
-            yield self.chart("The prediction as one predictor varies.", "effects", terms=shaped)
-        if self.model.likelihood:
-            yield Folded("Profiles", [self.chart("The shape of the likelihood.", "profile")])
-        yield from self.effects_in_words()
 
     def effects_in_words(self) -> Iterator[Block]:
         sentences = self.texts(Tag.EFFECT, Tag.NOT_IDENTIFIED)

@@ -125,7 +125,7 @@ def verdict_blocks(checks: Checks) -> Iterator[Block]:
         paragraphs = [f"{found.finding} {found.harm}".strip()]
         if found.remedies:
             paragraphs.append(f"What to do: {' '.join(remedy.words for remedy in found.remedies)}")
-        yield Verdict(found.verdict, f"{found.title}: {found.question}", paragraphs)
+        yield Verdict(found.verdict, f"{found.title}: {found.question}", paragraphs, found.remedies)
     tests = [
         (found.title, found.decided.name, found.decided.statistic, found.decided.p_value)
         for found in checks.checks

@@ -123,6 +123,7 @@ def exclude(fit: Fit, rows: Sequence[NamedRow]) -> Remedy:
         f"lm(..., where={where!r})",
         f"--where {_typed(where)}",
         options={"where": where},
+        left_out=tuple(row.place for row in rows),
     )
 
 

@@ -71,7 +71,7 @@ class NamedRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Remedy:
-    """One thing to try. The last four fields say how to fit the model again with it."""
+    """One thing to try. The fields from `formula` on say how to fit the model again with it."""
 
     action: str
     label: str  # for a button
@@ -82,6 +82,7 @@ class Remedy:
     method: str | None = None  # the fitting function's name
     options: Mapping[str, Any] = field(default_factory=dict)  # None takes an option away
     sort_by: str | None = None
+    left_out: tuple[int, ...] = ()  # the places of the rows that its `where` is for
 
 
 @dataclass(frozen=True)

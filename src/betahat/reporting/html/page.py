@@ -22,8 +22,11 @@ def embedded(chart: Chart | Given, number: int) -> str:
     return f"data:image/svg+xml;base64,{b64encode(saved(chart.picture(number), 'svg')).decode()}"
 
 
-def fragment(part: Part, source: Source = embedded) -> str:
+def fragment(
+    part: Part, source: Source = embedded, buttons: Callable[..., str] | None = None
+) -> str:
     """A `<section>`, to be styled by page.css. With addresses of its own for the pictures, the
-    caller can send the text at once, and draw each picture when it is fetched."""
+    caller can send the text at once, and draw each picture when it is fetched. `buttons` gives
+    the markup for a verdict's remedies."""
     template = templates().get_template("reporting/html/part.html")
-    return printable(template.render(part=part, source=source))
+    return printable(template.render(part=part, source=source, buttons=buttons))
