@@ -1,0 +1,89 @@
+"""The arguments of each kind of prediction, which the page, the downloads and the script share."""
+
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+import betahat as bh
+from betahat.analysis.forecast.time_column import find_time
+from betahat.app import tables
+from betahat.app.state import Analysis, DataFile
+from betahat.data.kinds import DATE, NUMBER, kind_of
+from betahat.data.sources.frames import spelt_as_levels
+from betahat.formula.response import response_scale
+from betahat.request import Call
+
+PERIODS = 12
+
+
+def options(fit: bh.Fit, level: float) -> dict[str, Any]:
+    """Of `predict`: the widest interval that the fit has, in the response's units if it can."""
+    found: dict[str, Any] = {}
+    if fit.has_prediction_interval or (fit.has_confidence_interval and not fit.absorbed):
+        found["interval"] = "prediction" if fit.has_prediction_interval else "confidence"
+        found["level"] = level
+    way_back = response_scale(fit.design)
+    can_undo = way_back.has_mean or fit.estimator.quantile is not None
+    if way_back.response.args and way_back.complete and can_undo:
+        found["scale"] = "response"
+    return found
+
+
+def typed_texts(analysis: Analysis, fit: bh.Fit) -> dict[str, str]:
+    """What was typed for each predictor, or else its usual value."""
+    typed = dict(analysis.typed)
+    return {name: typed.get(name) or _usual(fit)[name] for name in _usual(fit)}
+
+
+def typed_row(analysis: Analysis, fit: bh.Fit) -> dict[str, list[Any]]:
+    assert analysis.data
+    schema = tables.read(analysis.data.file).collect_schema()
+
+    def value(name: str, text: str) -> Any:
+        if schema[name] == pl.Boolean:
+            return text == "TRUE"
+        return float(text) if schema[name].is_numeric() else text
+
+    return {name: [value(name, text)] for name, text in typed_texts(analysis, fit).items()}
+
+
+@lru_cache(2)
+def _usual(fit: bh.Fit) -> dict[str, str]:
+    """The middle one of a column's first values; the commonest, where it is not a quantity."""
+    design, found = fit.design, {}
+    needed = [*design.needed, *filter(None, [design.weights])]
+    rows = fit.require_rows("A prediction")
+    head = next(iter(rows.source.select(needed).batches(10_000))).columns if needed else {}
+    for name, column in head.items():
+        values = pl.Series(column, nan_to_null=True).drop_nulls().sort()
+        is_quantity = kind_of(values) in (NUMBER, DATE)
+        usual = values[len(values) // 2 :] if is_quantity else values.mode().sort()
+        found[name] = spelt_as_levels(usual.head(1)).first() or ""
+    return found  # type: ignore[return-value]
+
+
+def new_rows(file: DataFile) -> pl.DataFrame:
+    table = tables.read(file)
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+def predicted(fit: bh.Fit, new: pl.DataFrame, level: float) -> pl.DataFrame:
+    """The new rows, with their predictions after them."""
+    return beside(new, fit.predict(new, **options(fit, level)))
+
+
+def beside(inputs: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    clashes = {name: f"{name} (given)" for name in inputs.columns if name in results.columns}
+    return pl.DataFrame([*inputs.rename(clashes), *results])
+
+
+def time_of(analysis: Analysis, fit: bh.Fit) -> str:
+    return find_time(fit.require_rows("A forecast"), dict(analysis.forecast).get("time"), ())
+
+
+def forecast_call(analysis: Analysis, fit: bh.Fit) -> Call:
+    given, time = dict(analysis.forecast), time_of(analysis, fit)
+    others = {name: value for name, value in typed_row(analysis, fit).items() if name != time}
+    arguments = given.pop("periods", PERIODS), *filter(None, [others])
+    return Call("forecast", arguments, given | {"time": time, "level": analysis.level})
