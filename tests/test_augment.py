@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import betahat as bh
 
@@ -113,6 +114,12 @@ def test_fits_of_arrays(cars):
     for given in x, x.to_numpy():
         fit = bh.lm(x=given, y=y, weights=np.arange(32))
         assert_allclose(fit.augment(given)["resid"][1:], fit.augment()["resid"])
+
+
+def test_a_sparse_matrix_is_not_made_dense(cars):
+    x = csr_array(cars["am", "vs"].to_numpy())
+    with pytest.raises(bh.BetahatError, match="sparse matrix"):
+        bh.lasso(x=x, y=cars["mpg"]).augment(x)
 
 
 def test_a_penalised_fit_takes_a_lambda_too(cars):

@@ -135,7 +135,9 @@ class PenalisedFit(Fit):
         if (held := self._sparse) and data is None:
             fitted = point.fitted(held.x[held.used])
             return frame({"row": held.used, "fitted": fitted, "resid": held.y - fitted})
-        rows = self.require_rows("augment(data)" if held else "augment()")
+        if is_sparse(data):
+            raise BetahatError("augment() cannot add columns to a sparse matrix. Give it no data.")
+        rows = self.require_rows("augment()")
         table = self._row_values(point).table(rows)
         return table if data is None else augmented(rows, table, data)
 
