@@ -58,6 +58,21 @@ def test_each_group_is_lm_of_its_rows(stores, source, formula, options):
     assert_frame_equal(fits["B"].tidy(), fit.tidy(), rel_tol=1e-10)
 
 
+@pytest.mark.parametrize("interval", [None, "confidence", "prediction"])
+@pytest.mark.parametrize("response", ["log10(y + 20)", "sqrt(y + 20)", "I(y / 3)", "y"])
+def test_predictions_on_the_responses_scale(stores, response, interval):
+    options = {"interval": interval, "scale": "response"}
+    weights = "w" if interval == "confidence" else None
+    fits = bh.lm_by(f"{response} ~ x + z", stores, "store", weights=weights)
+    predicted = fits.predict(stores, **options)
+    assert predicted.filter(stores["store"] == "empty")["fit"].is_null().all()
+    assert fits.predict(stores[:0], **options).is_empty()
+    for store, fit in fits.items():
+        own = stores["store"] == store
+        wanted = fit.predict(stores.filter(own), **options)
+        assert_frame_equal(predicted.filter(own), wanted, rel_tol=1e-9)
+
+
 def test_ordinary_groups_of_a_stream_take_one_pass(stores):
     seen = []
 
@@ -199,12 +214,14 @@ def test_the_plot_has_each_groups_interval(cars):
     assert [all(colour == 1) for colour in points.get_facecolors()] == [False, True, False]
 
 
-def test_many_groups_plot_as_a_histogram_without_the_wildest():
+def test_many_groups_are_shown_by_how_their_estimates_spread(tmp_path):
     x, y = np.random.default_rng(0).normal(size=(2, 2000))
     fits = bh.lm_by("y ~ x", {"x": x, "y": y, "g": np.arange(2000) // 2}, "g")
     counts, edges, _ = bh.plot(fits).axes[1].patches[0].get_data()
     assert counts.sum() == 990
     assert_allclose(edges[[0, -1]], np.sort(np.diff(y)[::2] / np.diff(x)[::2])[[5, -6]])
+    bh.report(fits, path := tmp_path / "many.md")
+    assert "Median" in (text := path.read_text("utf-8")) and "first 500 of 2,000 rows" in text
 
 
 @pytest.mark.parametrize("suffix", ["html", "docx", "md", "tex", "xlsx"])

@@ -142,7 +142,7 @@ def on_response_scale(
     central = scale.undo
     if residuals:
         summary = residuals()
-        if scale.log and np.isnan(summary.smearing):
+        if scale.log and np.isnan(summary.smearing).any():
             raise NotAvailable(
                 f"This saved model lacks the smearing factor that undoes {design.response}. "
                 "Fit it again from the data."

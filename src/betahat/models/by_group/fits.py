@@ -140,7 +140,7 @@ class GroupFits(Printable):
         tables = [frame({GROUP: np.array(list(self.failures), int)})]
         if (together := self.together) and together.settled.any():
             kinds = pl.Series(["classical", together.vcov])[1 * (together.solutions.rss > 0)]
-            mae = {"mae": together.mae} if with_mae else {}
+            mae = {"mae": together.residual_means[0]} if with_mae else {}
             own = {**together.statistics(), **mae, "nobs": self.used, "vcov": kinds}
             tables += [frame({GROUP: np.arange(len(kinds)), **own}).filter(together.settled)]
         if rows := [{GROUP: g, **each.statistics} for g, each in self.outcomes.items()]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil
-from operator import add
 from typing import TypeVar, cast
 
 import numpy as np
@@ -210,7 +209,7 @@ class Split:
 
     @classmethod
     def by(cls, labels: Labels, source: Memory) -> "Split":
-        codes = np.concatenate(source.fold(lambda b: [labels.codes(b)], add, 2**18) or [[]]) + 1
+        codes = labels.all_codes(source) + 1
         edges = np.bincount(codes, minlength=len(labels) + 1).cumsum()
         return cls(
             source, codes.astype(np.min_scalar_type(len(labels))).argsort(kind="stable"), edges

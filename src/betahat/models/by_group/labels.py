@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 
 import numpy as np
 import polars as pl
 
 from betahat.data.kinds import DATE, LOGICAL, TEXT
-from betahat.data.sources.source import Batch
+from betahat.data.sources.source import Batch, Source
 from betahat.errors import listing
 from betahat.formula.groups import as_label_column, keys_of
 from betahat.formula.levels import in_order
 from betahat.formula.syntax import name_node
 from betahat.numerics.block import Array
 from betahat.numerics.keys import ABSENT, KeyIndex, distinct_keys
+
+_BATCH_ROWS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,10 @@ class Labels:
             if isinstance(column, pl.Series) and column.has_nulls():
                 codes[column.is_null().to_numpy()] = ABSENT
         return codes
+
+    def all_codes(self, source: Source) -> Array:
+        pieces = source.fold(lambda batch: [self.codes(batch)], add, _BATCH_ROWS)
+        return np.concatenate(pieces or [np.zeros(0, np.int32)])
 
     @cached_property
     def order(self) -> Array:

@@ -1,6 +1,7 @@
 """Predictions for rows of many groups, each from its own group's fit."""
 
 from dataclasses import replace
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -19,7 +20,8 @@ from betahat.models.by_group.separately import each_fit
 from betahat.models.by_group.together import Together
 from betahat.models.fit import Scale
 from betahat.models.linear.lm import LeastSquares
-from betahat.models.prediction import Interval
+from betahat.models.prediction import Interval, on_response_scale
+from betahat.models.row_values import ResidualSummary
 from betahat.models.tables import frame
 from betahat.numerics.block import Array
 
@@ -38,7 +40,7 @@ def predictions(
     source = (
         grouped.rows.source.collected() if new is None else _read(grouped, design, new, weighted)
     )
-    if weighted or (scale == "response" and design.nodes[str(design.response)].args):
+    if weighted:
         together = None
     names = ["fit", "lower", "upper"] if interval else ["fit"]
 
@@ -55,6 +57,9 @@ def predictions(
         _ = together.ranges  # its pass must not start inside the threads
     pieces = source.fold(visit, add, chunk_rows(design))
     values = np.hstack(pieces or [np.empty((len(names) + 1, 0))])
+    if together and scale == "response":
+        table, residuals = frame(dict(zip(names, values))), partial(_residuals, together, source)
+        values[:-1] = on_response_scale(design, table, interval, residuals).to_numpy().T
     if source.height and not (together and together.settled.all()):
         split = Split.by(labels, source)
         left = (np.diff(split.edges) > 0) & (~together.settled if together else True)
@@ -66,6 +71,12 @@ def predictions(
                 values[:, split.own(group)[seen]] = table.cast(pl.Float64).to_numpy().T
     outside = pl.Series(values[-1], nan_to_null=True).cast(pl.Boolean)
     return frame(dict(zip(names, values)) | {"outside_range": outside})
+
+
+def _residuals(together: Together, rows: Memory) -> ResidualSummary:
+    """Its means are arrays, with those of each row's own group."""
+    means = together.residual_means.take(together.grouped.labels.all_codes(rows), axis=1)
+    return ResidualSummary(None, False, *means)
 
 
 def _read(grouped: Grouped, design: Design, new: Any, also: list[str]) -> Memory:

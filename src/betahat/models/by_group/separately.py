@@ -10,6 +10,7 @@ from betahat.errors import BetahatError
 from betahat.models.by_group.grouped import Grouped
 from betahat.models.linear.lm import LeastSquares, LinearFit
 from betahat.numerics.block import Array
+from betahat.numerics.parallel import one_blas_thread
 from betahat.progress import progress
 
 
@@ -39,7 +40,7 @@ def each_fit(
     grouped: Grouped, estimator: LeastSquares, groups: Array
 ) -> Iterator[tuple[int, LinearFit | str]]:
     """Each of these groups, with its fit or the reason that it has none."""
-    with progress("Fitting", len(groups), "groups") as advance:
+    with progress("Fitting", len(groups), "groups") as advance, one_blas_thread():
         for group, source in grouped.sources(groups):
             fit: LinearFit | str
             try:

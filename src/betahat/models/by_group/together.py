@@ -10,6 +10,7 @@ from scipy import special
 from betahat.data.kinds import LOGICAL
 from betahat.formula.chunk import Chunk
 from betahat.formula.design import Design
+from betahat.formula.response import response_scale
 from betahat.models.by_group.grouped import Grouped, Tally
 from betahat.numerics.block import Array
 from betahat.numerics.by_group.solutions import Solutions, times
@@ -118,17 +119,21 @@ class Together:
         }
 
     @cached_property
-    def mae(self) -> Array:
-        solutions = self.solutions
+    @np.errstate(all="ignore")
+    def residual_means(self) -> Array:
+        """Three rows: each group's mean absolute error, RMSE and smearing factor."""
+        solutions, log = self.solutions, response_scale(self.grouped.rows.design).log
 
         def summed(chunk: Chunk, codes: Array) -> Array:
-            residuals = solutions.residuals(
-                codes, solutions.centred(codes, chunk.block.to_dense().T)
-            )
-            return np.bincount(codes, abs(residuals) * chunk.weights_or_ones, len(solutions.rss))
+            e = solutions.residuals(codes, solutions.centred(codes, chunk.block.to_dense().T))
+            parts = [abs(e), np.exp(e * log.rate)] if log else [abs(e)]
+            groups, w = len(self.settled), chunk.weights_or_ones
+            return np.array([np.bincount(codes, part * w, groups) for part in parts])
 
-        with np.errstate(all="ignore"):
-            return np.where(solutions.rss > 0, self.grouped.fold(summed, add) / solutions.weight, 0)
+        means = self.grouped.fold(summed, add) / solutions.weight
+        rmse = np.sqrt(solutions.rss / solutions.weight)
+        smearing = means[1] if log else np.ones_like(means[0])
+        return np.where(self.settled & (rmse > 0), [means[0], rmse, smearing], [[0], [0], [1]])
 
     @cached_property
     def ranges(self) -> Array:
