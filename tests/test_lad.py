@@ -146,3 +146,31 @@ def test_saves(data, tmp_path):
 def test_bad_quantile(data, quantile):
     with pytest.raises(bh.BetahatError, match="quantile must be"):
         bh.lad("y ~ x", data, quantile=quantile)
+
+
+@pytest.mark.parametrize("tau", [0.5, 0.23])
+@pytest.mark.parametrize("kind", ["normal", "ties", "sampled", "slopes", "collinear", "aliased"])
+def test_wide_factors_against_their_columns_and_a_linear_program(kind, tau):
+    random, n = np.random.default_rng(3), 7000 if kind == "sampled" else 900
+    levels = 12 if kind == "sampled" else 30
+    g, h = random.integers(levels, size=n), random.integers(13, size=n)
+    x, z, e = random.normal(size=(3, n))
+    g[0] = levels  # a level of one row
+    y = x + np.sin(g) + e
+    data = {"g": g, "h": h, "x": x, "z": z, "y": y.round() if kind == "ties" else y}
+    terms = {
+        "ties": "factor(g) + factor(h)",
+        "slopes": "x * factor(h) + factor(g)",
+        "collinear": "x + I(x + 1e-5 * z) + factor(g)",
+        "aliased": "x + I(2 * g) + factor(g)",
+    }.get(kind, "x + factor(g)")
+    fit, design = bh.lad(f"y ~ {terms}", data, quantile=tau), bh.model_matrix(f"~ {terms}", data)
+    columns, coef = design.to_numpy(), np.nan_to_num(list(fit.coef.values()))
+    least = -linprog(-data["y"], A_eq=columns.T, b_eq=0 * coef, bounds=(tau - 1, tau)).fun
+    assert (fit.loss, loss(data["y"] - columns @ coef, tau)) == approx((least, least), rel=1e-9)
+    dense = bh.lad(x=columns[:, 1:], y=data["y"], quantile=tau)
+    assert ("not unique" in str(fit)) == ("not unique" in str(dense))
+    if "not unique" not in str(fit):
+        for name in ("estimate", "std_error"):
+            got, want = (each.tidy()[name].to_numpy() for each in (fit, dense))
+            assert got == approx(want, rel=1e-6, abs=1e-9, nan_ok=True)

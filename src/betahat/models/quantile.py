@@ -20,6 +20,7 @@ from betahat.models.linear.least_squares import aliasing_notes, require_room, so
 from betahat.models.printing import coefficient_sections, error_sizes
 from betahat.models.row_values import RowValues
 from betahat.numerics.block import Block
+from betahat.numerics.columns import Coded, Columns, Dense
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.inference import Inference
 from betahat.numerics.moments import Moments
@@ -29,6 +30,8 @@ from betahat.numerics.quantile import QuantileFitter, bandwidth, sandwich
 from betahat.numerics.refine import interpolate
 from betahat.numerics.root import EPSILON
 from betahat.numerics.solution import Solution
+
+_MOST_INFLATED = 1e4  # a VIF up to which products with the columns as they are keep their digits
 
 
 def lad(
@@ -72,7 +75,7 @@ class Quantile(Estimator):
         require_room(rows.design)
         rows, chunk = rows.survey_whole()
         design, block, y, quantile = rows.design, chunk.block, chunk.response, self.quantile
-        require_memory(5 * len(block) * block.width, "lad()", "Use fewer rows or terms.")
+        _require_room(block, len(block.at) + 5 * len(block.sparse))
         # Least squares decides which columns are aliased, and makes the others orthonormal.
         basis = solve_moments(rows, Moments.of(block))
         if not (k := len(basis.kept)):
@@ -83,7 +86,7 @@ class Quantile(Estimator):
         df, unknown = basis.df_residual or math.nan, np.full((k, k), np.nan)
         covariance = Covariance("nid", "Hendricks-Koenker", math.nan, df, unknown)
         if basis.rss:
-            q = basis.whitened(predictor.centred(block)).rows
+            q = _orthonormal(basis, predictor.centred(block))
             middle = np.median(y[:: 1 + len(y) // 1000]) if design.intercept else 0.0
             fitter, h = QuantileFitter(q, y - middle), bandwidth(quantile, len(y))
             each: Any = partial(in_threads, threads=3) if len(y) > 5000 else map
@@ -114,6 +117,20 @@ class Quantile(Estimator):
             loss=float(residuals @ (quantile - (residuals < 0))),
             mae=float(abs(residuals).mean()),
         )
+
+
+def _require_room(block: Block, stored: int) -> None:
+    doubles = 5 * len(block) * stored + 50 * min(block.width, len(block)) * block.width
+    require_memory(doubles, "lad()", "Use fewer rows or terms.")
+
+
+def _orthonormal(basis: Solution, centred: Block) -> Columns:
+    kept, inverse = basis.kept, basis.inverse
+    inflation = basis.root.spread[kept] ** 2 * np.einsum("ij,ij->i", inverse, inverse)
+    if centred.sparse and inflation.max() < _MOST_INFLATED:
+        return Coded(centred, kept, inverse)
+    _require_room(centred, centred.width)
+    return Dense(basis.whitened(centred).rows)
 
 
 def _density_notes(
