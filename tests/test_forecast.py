@@ -204,3 +204,26 @@ def test_absorbed_effects_give_the_forecast_of_their_indicators():
     assert "no prediction interval" in str(absorbed)
     with pytest.raises(bh.MissingColumn, match="shop"):
         bh.forecast(fits[0], 1)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "%B-%Y", "%m/%Y", "%YM%m", "%Y Q%q"])
+@pytest.mark.parametrize("model", ["sales ~ date", "sales ~ date + quarter(date)"])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_periods_without_a_day_are_their_first_days(tmp_path, spelling, model, is_streamed):
+    dated = bh.dataset("sales").gather_every(3)
+    spelt = dated.with_columns(pl.col("date").dt.to_string(spelling))
+    fit, wanted = bh.lm(model, spelt.lazy() if is_streamed else spelt), bh.lm(model, dated)
+    assert fit.coef == pytest.approx(wanted.coef, rel=1e-12)
+    ahead, expected = (bh.forecast(each, 2).tidy() for each in (fit, wanted))
+    assert ahead["fit"].to_list() == pytest.approx(expected["fit"].to_list())
+    bh.save(fit, tmp_path / "m.json")
+    for new in spelt[:2], dated[:2]:
+        found = bh.load(tmp_path / "m.json").predict(new)["fit"]
+        assert found.to_list() == pytest.approx(wanted.predict(dated[:2])["fit"].to_list())
+
+
+def test_months_that_repeat_and_school_years_are_labels():
+    months = {"y": [1, 2, 4, 3], "when": ["2024-01", "2024-02"] * 2}
+    assert list(bh.lm("y ~ when", months).coef) == ["(Intercept)", "when2024-02"]
+    with pytest.raises(bh.BetahatError, match="date"):
+        bh.lm("y ~ year(when)", months | {"when": ["2008-09", "2009-10", "2010-11", "2011-12"]})

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, require_kind
+from betahat.data.months import YEAR_AND_MONTH, first_days
 from betahat.data.reading.cells import (
     FEW_LEVELS,
     MISSING,
@@ -41,7 +42,7 @@ class Cells(NamedTuple):
         spelling = Spelling(
             missing=MISSING if usual.missing is None else usual.missing, usual=usual
         )
-        return read_column(self.text, spelling, self.rows)
+        return _read(self.text, spelling, self.rows)
 
     def may_be_codes(self) -> bool:
         """Whether the cells are zero-padded digits, or a few whole numbers that repeat."""
@@ -55,6 +56,13 @@ class Cells(NamedTuple):
         return distinct.str.contains("^0[0-9]").any() or len(distinct) <= min(
             FEW_LEVELS, len(cells) - 1
         )
+
+
+def _read(cells: pl.Series, spelling: Spelling, rows: Array) -> Typed:
+    if spelling.usual.dates != YEAR_AND_MONTH:
+        return read_column(cells, spelling, rows)
+    typed = read_column(first_days(cells).cast(pl.String).fill_null(cells), spelling, rows)
+    return typed._replace(notation=replace(typed.notation, dates=YEAR_AND_MONTH))
 
 
 def cells_of(source: Source, names: Sequence[str]) -> dict[str, Cells]:
@@ -105,7 +113,7 @@ def parse(name: str, kind: str, notation: Notation, column: Any, rows: Array) ->
     usual = replace(notation, unit=notation.unit or "")
     spelling = Spelling(notation.decimal or ".", notation.dates, missing, usual=usual)
     cells = pl.Series(name, column).cast(pl.String)
-    found = read_column(cells, spelling, rows)
+    found = _read(cells, spelling, rows)
     require_unit(name, found.notation, notation)
     return as_wanted(found.values, kind, name).cast(_TYPES[kind])
 

@@ -125,7 +125,7 @@ def _levels(saved: Member) -> Levels:
 def _notation(saved: Member) -> Notation:
     return Notation(
         saved["decimal"].text((".", ",")) if saved["decimal"] else None,
-        saved["dates"].text(("dmy", "mdy")) if saved["dates"] else None,
+        saved["dates"].text(("dmy", "mdy", "ym")) if saved["dates"] else None,
         saved["unit"].text() if saved["unit"] else None,
         saved["missing"].texts() if saved["missing"] else None,
     )
