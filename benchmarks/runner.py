@@ -14,6 +14,8 @@ HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/betahat-peers"))
 ONCE = 10  # seconds; a longer run is not repeated
 
+# pip compiles what it installs, but uv and an editable install do not.
+BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(PEERS / "bytecode")}
 # Peers allocate far more than betahat, and fresh pages can triple their time on a virtual machine.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 # Forked workers that each start BLAS threads get in each other's way.
@@ -27,7 +29,7 @@ class Failed(Exception):
 
 class Command:
     def __init__(self, **variables):
-        self.environment, self.process = os.environ | variables, None
+        self.environment, self.process = os.environ | BYTECODE | variables, None
 
     def least(self, code, folder, seconds, patience):
         began = time.perf_counter()
