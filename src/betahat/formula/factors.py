@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from betahat.data.kinds import TEXT, is_string
@@ -12,7 +13,7 @@ from betahat.errors import BetahatError
 from betahat.formula.constants import summarise_values
 from betahat.formula.design import Design
 from betahat.formula.functions.evaluation import calls, check, unwrapped
-from betahat.formula.levels import MOST_LEVELS, Levels, distinct, in_order, look_alike
+from betahat.formula.levels import MOST_LEVELS, Levels, as_labels, distinct, in_order, look_alike
 from betahat.formula.syntax import Node
 
 
@@ -59,8 +60,7 @@ def learn_levels(
             if rows > 200:
                 raise BetahatError(message)
             notes.append(message)
-        if any(not isinstance(value, str) and abs(value) >= 2**53 for value in values):
-            raise BetahatError(f"{node.label} has numbers too long to tell apart. Make them text.")
+        as_labels(np.array([v for v in values if not isinstance(v, str)], float), node.label)
         levels[node.label] = _arranged(node, found, design.kinds, head)
         if levels[node.label].kind == TEXT:
             plain = node.kind == "name" and is_string(head[node.text])

@@ -14,7 +14,7 @@ from betahat.errors import BetahatError
 from betahat.formula.design import Design
 from betahat.formula.functions import evaluate
 from betahat.formula.functions.evaluation import check, unwrapped
-from betahat.formula.levels import Levels
+from betahat.formula.levels import Levels, as_labels
 from betahat.numerics.block import Array
 from betahat.numerics.keys import KeyIndex, distinct_keys
 from betahat.numerics.sampling import scramble
@@ -32,7 +32,7 @@ def label_column(design: Design, variable: str, batch: Batch) -> pl.Series:
             kinds = design.kinds
             columns = {n: as_kind(batch.columns[n], kinds[n], n, batch.start) for n in node.names()}
             with np.errstate(all="ignore"):
-                return pl.Series(evaluate(node, columns, design.constants, kinds))
+                return as_labels(evaluate(node, columns, design.constants, kinds), variable)
         name = node.text
     return as_label_column(batch, name, design.kinds.get(name))
 
@@ -44,7 +44,9 @@ def as_label_column(batch: Batch, name: str, kind: str | None = None) -> pl.Seri
         raise BetahatError(f"'{name}' holds {column.dtype} values, which cannot label clusters.")
     if kind == NUMBER and column.dtype.is_integer():
         return column
-    return pl.Series(as_kind(column, kind, name, batch.start))
+    if kind == NUMBER and isinstance(column.dtype, pl.Decimal) and not column.dtype.scale:
+        return column.cast(pl.Int128)  # as databases hold IDs
+    return as_labels(as_kind(column, kind, name, batch.start), name)
 
 
 def keys_of(columns: Sequence[pl.Series]) -> Array:
@@ -83,7 +85,7 @@ class Groups:
         index, codes = KeyIndex(distinct := distinct_keys(keys)), np.empty(ends[-1], np.int32)
         for piece, own in zip(pieces, keys):
             codes[piece] = index.find(own)
-        if len(columns) == 1 and columns[0].dtype.is_signed_integer():
+        if len(columns) == 1 and columns[0].dtype in (pl.Int32, pl.Int64):
             values = [pl.Series(distinct)]
         else:
             rows = np.empty(len(distinct), np.uint32)

@@ -12,6 +12,7 @@ import polars as pl
 
 from betahat.data.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.frames import Column, loosely
+from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 
 MISSING, UNSEEN = -1, -2
@@ -106,13 +107,21 @@ def coded(places: Array, names: Sequence[str]) -> pl.Series:
     return pl.Series(names, dtype=pl.Enum(names)).gather(codes)
 
 
-def spelt(column: Column, kind: str) -> pl.Series:
+def as_labels(column: Column, name: str) -> pl.Series:
+    """Refuses doubles of 16 digits or more, among which neighbouring IDs have one value."""
+    labels = pl.Series(column)
+    if labels.dtype.is_float() and (labels.is_finite() & (labels.abs() >= 2**53)).any():
+        raise BetahatError(f"{name} has numbers too long to tell apart. Make it text in the data.")
+    return labels
+
+
+def spelt(column: Column, kind: str, name: str) -> pl.Series:
     """Each row as the name that its level would have."""
     if isinstance(column, pl.Series):
         return column.cast(pl.String)
     values, places = np.unique(column, return_inverse=True)
     spelling = Levels(kind, ()).spelling
-    names = [spelling(_as_typed(v)) if math.isfinite(v) else None for v in values.tolist()]
+    names = [spelling(_as_typed(v)) if math.isfinite(v) else None for v in as_labels(values, name)]
     return pl.Series(names, dtype=pl.String).gather(places)
 
 

@@ -34,7 +34,7 @@ def _write_values(column: pl.Series) -> Any:
     """Whole numbers as an array, which is written without a look at each."""
     if kind_of(column) == TEXT:
         return column.cast(pl.String).to_list()
-    return column.to_numpy()
+    return column.to_list() if column.dtype == pl.Int128 else column.to_numpy()
 
 
 def read_absorbed(saved: Member, design: Design, aliased: int) -> Absorbed:
@@ -68,7 +68,7 @@ def _read_effects(saved: Member, variables: tuple[str, ...], aliased: int) -> Ef
 
 def _read_values(saved: Member) -> pl.Series:
     types = {*map(type, saved.value)} if isinstance(saved.value, list) else set()
-    if types == {int} and -(2**63) <= min(saved.value) <= max(saved.value) < 2**64:
+    if types == {int} and max(map(abs, saved.value)) < 2**127:
         return pl.Series(saved.value, dtype=pl.Int128)
     if types == {str}:
         return pl.Series(saved.value, dtype=pl.String)

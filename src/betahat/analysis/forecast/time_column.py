@@ -134,15 +134,13 @@ def _refuse(name: str, example: str, choices: tuple[str, ...]) -> Following:
 
 
 def _require_no_date_codes(name: str, values: Array) -> None:
-    """After 202412 comes 202501, which no step gives."""
-    for months in values, values // 100:
-        years, month = np.divmod(months, 100)
-        if (
-            (_YEARS[0] <= years).all()
-            and (years <= _YEARS[1]).all()
-            and np.isin(month, range(1, 13)).all()
-        ):
+    """After 202412 comes 202501, and after the quarter 2024.4 comes 2025.1, which no step gives."""
+    codes = (values, 100, 53), (values // 100, 100, 12), (values, 10, 4), (values * 10, 10, 4)
+    for numbers, base, parts in codes:
+        years, part = np.divmod(numbers.round(6), base)
+        is_year = _YEARS[0] <= years[0] and years[-1] <= _YEARS[1]
+        if is_year and np.isin(part, range(1, parts + 1)).all():
             raise BetahatError(
-                f"{name} holds dates written as numbers, such as {values[-1]:.0f}, whose steps are "
-                "uneven. Make it a column of dates, and fit again."
+                f"{name} holds dates written as numbers, such as {values[-1]:.10g}, whose steps "
+                "are uneven. Make it a column of dates, and fit again."
             )

@@ -215,5 +215,8 @@ def applied(
 ) -> Any:
     """A call's value, from those of its operands."""
     if call.function.spells:
-        values = [spelt(x, check(unwrapped(node), kinds)) for x, node in zip(values, call.operands)]
+        values = [
+            spelt(x, check(unwrapped(node), kinds), node.label)
+            for x, node in zip(values, call.operands)
+        ]
     return call.function.value(with_constants(call, constants), *values)

@@ -51,6 +51,13 @@ def _comparable(call: Call, a: Operand, b: Operand, ordering: bool) -> str:
             raise Mistake(f"The levels of {a.node.label} are {choices}.", b.node.at)
     elif ordering or a.kind not in TEXTUAL or b.kind not in TEXTUAL or a.value is not None:
         numeric(call, a, b)
+    for node in b.node.walk() if given and not ordering else ():
+        if node.kind == "number" and node.text.isdigit() and float(node.text) >= 2**53:
+            raise Mistake(
+                f"{node.text} is too long to tell from its neighbours. Make {a.node.label} text, "
+                "and put this in quotes.",
+                node.at,
+            )
     return LOGICAL
 
 
