@@ -162,3 +162,16 @@ def test_a_rows_labels_are_not_ignored(data):
         bh.lm(x=data[["x", "z"]], y=data.y).predict(row)
     unnamed = bh.lm(x=data[["x", "z"]].to_numpy(), y=data.y)
     assert unnamed.predict(row).equals(unnamed.predict([1.0, 2.0]))
+
+
+def test_a_named_index_serves_as_a_column_but_is_no_part_of_the_dot(data):
+    data["day"] = pd.date_range("2024-01-01", periods=120)
+    indexed, options = data.set_index(["g", "day"]), {"cluster": "g", "where": 'day > "2024-01-09"'}
+    fit, wanted = (bh.lm("y ~ x + day | g", table, **options) for table in (indexed, data))
+    assert fit.tidy().equals(wanted.tidy())
+    assert fit.predict(indexed[::-1]).equals(wanted.predict(data[::-1]))
+    assert fit.augment(indexed).index.equals(indexed.index)
+    assert len(bh.lm_by("y ~ x", indexed, by="g")) == 12
+    ahead = bh.forecast(bh.lm("y ~ day", data.set_index("day")), 1)
+    assert ahead.tidy()["day"][0].date() == date(2024, 4, 30)
+    assert bh.lm("y ~ .", indexed).terms == ["(Intercept)", "x", "z", "w"]

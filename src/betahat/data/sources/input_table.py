@@ -12,7 +12,7 @@ from betahat.data.reading.cells import Notation
 from betahat.data.reading.origin import Origin
 from betahat.data.reading.read import scan
 from betahat.data.sources.alignment import index_of
-from betahat.data.sources.frames import Column, Wanted, as_table, columns_of, snapshot
+from betahat.data.sources.frames import Column, Wanted, as_column, as_table, columns_of, snapshot
 from betahat.data.sources.partitions import DaskFrame
 from betahat.data.sources.source import Memory, Source, Stream, common_height
 
@@ -44,11 +44,12 @@ class InputTable:
         self.origin: Origin | None = getattr(data, "__dict__", {}).get("betahat_origin")
         self.whole = _source_of(as_table(data, wanted))
         self.names = self.whole.names
+        self.index_names = self.whole.index_names if isinstance(self.whole, _Frame) else ()
 
     def formula_names(self, formula: str, apart: Sequence[str] = ()) -> tuple[str, ...]:
-        """The columns that a formula sees. A stored pandas index, or a column in `apart`, is one
+        """The columns that a formula sees. A pandas index, or a column in `apart`, is one
         only if it is named, so that it is no part of `.`."""
-        index = (*(self.origin.index if self.origin else ()), *apart)
+        index = (*(self.origin.index if self.origin else ()), *self.index_names, *apart)
         hidden = {
             name
             for name in index
@@ -80,7 +81,10 @@ def _source_of(data: Any) -> Source:
     if hasattr(type(data), "map_partitions") and hasattr(type(data), "columns"):
         return DaskFrame.of(data)
     data, guarded = snapshot(data)
-    return _Frame(*columns_of(data, guarded), data if guarded else None, index_of(data))
+    (names, fetch), index = columns_of(data, guarded), index_of(data)
+    levels = [] if index is None or isinstance(data, Mapping) else index.names
+    own = [n for n in levels if isinstance(n, str) and n not in names and levels.count(n) == 1]
+    return _Frame(names, own, fetch, data if guarded else None, index)
 
 
 @dataclass(frozen=True)
@@ -88,14 +92,20 @@ class _Frame(Source):
     """A table in memory. Only the columns that are chosen are converted, or need to be usable."""
 
     own_names: Sequence[str]
+    index_names: Sequence[str]  # the named levels of a pandas index, which serve as columns too
     fetch: Callable[[str], Column]
     guard: Any
     index: Any
 
     @property
     def names(self) -> Sequence[str]:
-        return self.own_names
+        return [*self.own_names, *self.index_names]
+
+    def _column(self, name: str) -> Column:
+        if name in self.index_names:
+            return as_column(self.index.get_level_values(name).to_series(), name)
+        return self.fetch(name)
 
     def renamed(self, columns: Mapping[str, str]) -> Memory:
-        chosen = {new: self.fetch(own) for new, own in columns.items()}
+        chosen = {new: self._column(own) for new, own in columns.items()}
         return Memory(chosen, common_height(chosen), 0, self.guard, self.index)
