@@ -230,3 +230,10 @@ def test_months_that_repeat_and_school_years_are_labels():
     assert list(bh.lm("y ~ when", months).coef) == ["(Intercept)", "when2024-02"]
     with pytest.raises(bh.BetahatError, match="date"):
         bh.lm("y ~ year(when)", months | {"when": ["2008-09", "2009-10", "2010-11", "2011-12"]})
+
+
+@pytest.mark.parametrize("formula", ["sales ~ date + store", "sales ~ date | store"])
+def test_a_row_for_each_store_is_not_taken_for_a_row_for_each_period(formula):
+    stores = SALES.join(pl.DataFrame({"store": ["north", "south"]}), how="cross")
+    with pytest.raises(bh.BetahatError, match="which date each of its rows is for"):
+        bh.forecast(bh.lm(formula, stores), 2, {"store": ["north", "south"]})

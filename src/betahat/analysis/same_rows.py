@@ -24,6 +24,11 @@ def require_same_rows(every: Sequence[Rows]) -> None:
                 f"{count(rows.census.used, 'row')}). If missing values are the cause, drop those "
                 "rows first, or use compare(), which refits on the common rows."
             )
+        if differ[1] and rows.design.response == first.design.response:
+            raise BetahatError(
+                f"{pair} have different responses, though both are {rows.design.response}. Fit "
+                "them to one table, with its rows in one order."
+            )
         if differ[1]:
             raise BetahatError(
                 f"{pair} have different responses, so their statistics cannot be compared. "

@@ -89,8 +89,8 @@ def forecast(
     history, residuals = _history(fit, time, scale)
     times, following = continued(history[:, 0].unique().sort().alias(time), periods, step)
     _require_known_levels(design, times)
-    if (is_shared := history[:, 0].is_duplicated().any()) and design.kinds[time] != DATE:
-        _require_periods_named(time, given)
+    if is_shared := history[:, 0].is_duplicated().any():
+        _require_periods_named(design, time, given)
     future = _future_rows(design, times, given, needed)
     interval: Any = "prediction" if has_limits else None
     table = fit.predict(future, interval=interval, level=level, scale=scale).drop("outside_range")
@@ -202,9 +202,15 @@ def _given_columns(design: Design, new: Data | None, needed: list[str]) -> dict[
     return {name: pl.Series(name, columns[name]) for name in own}
 
 
-def _require_periods_named(time: str, given: dict[str, pl.Series]) -> None:
-    """Twelve rows could be the months of one year, or one row for each of twelve years."""
-    if time not in given and any(len(column) > 1 for column in given.values()):
+def _require_periods_named(design: Design, time: str, given: dict[str, pl.Series]) -> None:
+    """Twelve rows could be twelve periods, or the months of one year, or twelve stores."""
+    if design.kinds[time] == DATE:
+        factors = (*design.levels, *(variable for factor in design.absorbed for variable in factor))
+        groups = {name for label in factors for name in design.nodes[label].names()}
+        is_unclear = any(given[name].n_unique() > 1 for name in groups & given.keys())
+    else:
+        is_unclear = any(len(column) > 1 for column in given.values())
+    if is_unclear and time not in given:
         raise BetahatError(
             f"Several rows of the data share a {time}, so new must say which {time} each of its "
             f"rows is for. Give it a column '{time}'."
