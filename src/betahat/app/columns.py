@@ -8,7 +8,10 @@ import polars as pl
 from betahat.app import tables
 from betahat.app.state import DataFile
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
+from betahat.data.reading.cells import is_value, read_column
+from betahat.data.reading.options import Options
 from betahat.data.sources.frames import spelt_as_levels
+from betahat.errors import BetahatError
 from betahat.formula.syntax import name_node, quoted
 
 CATEGORY = "category"
@@ -88,3 +91,17 @@ def levels(file: DataFile, name: str) -> list[str]:
     distinct = tables.read(file).lazy().select(pl.selectors.by_name(name)).unique().drop_nulls()
     values = distinct.head(MOST_LEVELS + 1).collect().to_series()
     return [] if len(values) > MOST_LEVELS else spelt_as_levels(values.sort()).to_list()
+
+
+@lru_cache(4)
+def doubts(file: DataFile) -> list[BetahatError]:
+    """Why columns that look like numbers or dates were left as text."""
+    table, found = tables.read(file).lazy().select(pl.selectors.string()), []
+    for head in table.head(50).collect():
+        if 2 * sum(map(is_value, head.drop_nulls())) > head.count():
+            cells = table.select(pl.selectors.by_name(head.name)).head(10**6).collect().to_series()
+            try:
+                read_column(cells, Options(**dict(file.reading)).spelling)
+            except BetahatError as error:
+                found.append(error)
+    return found

@@ -137,6 +137,8 @@ class Edits:
         return self._with_choices(replace(self._choices, intercept=is_used))
 
     def absorb(self, name: str) -> Analysis:
+        if not name:
+            return self._now
         choices = self._choices.without(name)
         absorbed = tuple(dict.fromkeys([*choices.absorbed, self._columns[name].label]))
         return self._with_choices(replace(choices, absorbed=absorbed))

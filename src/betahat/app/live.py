@@ -15,6 +15,7 @@ from betahat.app import downloads
 from betahat.app.jobs import Job
 from betahat.app.screens import REGIONS, drawn
 from betahat.app.screens.page import explained, rendered
+from betahat.app.state import Refusal
 from betahat.app.workspace import Workspace
 
 _HERE = Path(__file__).parent
@@ -48,10 +49,7 @@ class Live:
                 self.stop()
                 self.workspace.history, self.workspace.view = self.settled
             else:
-                try:
-                    await asyncio.to_thread(self.workspace.act, name, *values)
-                except Exception as error:
-                    self.workspace.refuse(name, explained(error), tuple(values))
+                await asyncio.to_thread(self.workspace.act, name, *values)
             self.redraw()
 
     def redraw(self) -> None:
@@ -86,7 +84,7 @@ class Live:
 
         async def offer(result: Path | str) -> None:
             if isinstance(result, str):
-                workspace.refuse("download", result)
+                workspace.refuse(Refusal(result, "download"))
                 self.redraw()
             else:
                 address = f"download/{workspace.keep(result)}"

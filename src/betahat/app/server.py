@@ -29,13 +29,13 @@ def serve(
     - `reading`: the options of `read`, for `data`.
     """
     file = None if data is None else _given(data, reading)
-    for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():  # so that the folder is removed
-        signal.signal(getattr(signal, name), signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         _listening(port or 0) as listener,
         TemporaryDirectory(prefix="betahat-", ignore_cleanup_errors=True) as folder,
     ):
+        for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():  # so that the folder is removed
+            signal.signal(getattr(signal, name), signal.default_int_handler)
         port, token = listener.getsockname()[1], secrets.token_hex(16)
         print(link := f"http://127.0.0.1:{port}/{token}/", flush=True)
         print("Keep this window open while you work. Press Ctrl+C to stop.", flush=True)

@@ -81,11 +81,11 @@ class History:
 
 @dataclass(frozen=True)
 class Refusal:
-    """An action that changed nothing: why, and what was typed, to show at its control."""
+    """An action that changed nothing: why, to be shown at its control."""
 
-    control: str = ""  # its action, and which field of that it is
     message: str = ""
-    typed: str = ""
+    action: str = ""
+    values: tuple[Any, ...] = ()  # what was typed is the last
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from betahat.app import tables
 from betahat.app.edits import Edits, choices_of
 from betahat.app.pictures import Pictures
 from betahat.app.screens import SCREENS
+from betahat.app.screens.page import explained
 from betahat.app.state import Analysis, Data, DataFile, History, Refusal, View, updated
-from betahat.errors import BetahatError, require_choice
+from betahat.errors import require_choice
 
 
 class Workspace:
@@ -42,18 +43,14 @@ class Workspace:
 
     def act(self, name: str, *values: Any) -> None:
         """Bad input changes nothing, and leaves a message for its control."""
-        self.view = replace(self.view, refusal=Refusal())
+        self.refuse(Refusal())
         try:
             self._act(name, *values)
-        except BetahatError as error:
-            self.refuse(name, str(error), values)
+        except Exception as error:
+            self.refuse(Refusal(explained(error), name, values))
 
-    def refuse(self, action: str, message: str, values: tuple[Any, ...] = ()) -> None:
-        control = (
-            f"{action} {values[0]}" if len(values) == 2 and action != "interaction" else action
-        )
-        typed = str(values[-1]) if values else ""
-        self.view = replace(self.view, refusal=Refusal(control, message, typed))
+    def refuse(self, refusal: Refusal) -> None:
+        self.view = replace(self.view, refusal=refusal)
 
     def _act(self, *action: Any) -> None:
         now, view = self.history.now, self.view
@@ -74,9 +71,9 @@ class Workspace:
                 self.view = replace(view, row=row)
             case ["close_row"]:
                 self.view = replace(view, row=None)
-            case ["upload", "data", key, name]:
+            case ["upload", "data", key, name] if key in self.files:
                 self.open(DataFile(name, str(self.files[key])))
-            case ["upload", "new", key, name] if now.data:
+            case ["upload", "new", key, name] if key in self.files and now.data:
                 missing = updated((), {"missing": dict(now.data.file.reading).get("missing")})
                 self._change(replace(now, new_file=DataFile(name, str(self.files[key]), missing)))
             case [str(name), *values] if not name.startswith("_") and name in vars(Edits):

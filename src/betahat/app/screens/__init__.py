@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from betahat.app import edits, tables
+from betahat.app.choices import Choices
 from betahat.app.pictures import Pictures
 from betahat.app.screens import compare, data, export, predict, results
 from betahat.app.screens.page import Page
@@ -51,12 +52,17 @@ def drawn(history: History, view: View, pictures: Pictures) -> Iterator[dict[str
     }
     draw = screen.draw if is_read or view.screen == "open" else data.table
     try:
-        if is_read and screen.tab != "Data" and not page.choices.response:
+        if is_read and screen.tab != "Data" and not _has_response(page):
             yield {"main": page.render("no_model")}
         else:
             yield from ({"main": html} for html in draw(page))
     except Exception as error:
         yield {"main": page.render("failure", message=page.message(error))}
+
+
+def _has_response(page: Page) -> bool:
+    """A formula that does not suit the table, as after a change of sheet, is an error."""
+    return bool(Choices.of(page.analysis.model.formula, tuple(page.columns)).response)
 
 
 def _row(page: Page) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 import betahat as bh
 from betahat.app import edits, tables
-from betahat.app.columns import Column
+from betahat.app.columns import Column, doubts
 from betahat.app.screens.page import Page
 from betahat.app.state import MOST_GIGABYTES, Data, DataFile
 from betahat.data.datasets import CREDITS
@@ -50,7 +50,7 @@ def table(page: Page) -> Iterator[str]:
     rows = tables.rows(data, numbers[view.first_row :][:_ROWS].tolist(), shown)
     yield page.render(
         "table",
-        reading=reading(page, data.file, "reading"),
+        reading=reading(page, data.file, "reading", next(iter(doubts(data.file)), None)),
         origin=origin,
         notes=[*origin.notes, *origin.column_notes.values()],
         problem=problem,
