@@ -102,6 +102,16 @@ LAYOUTS = {
     "group means": "g,x,y\n" + grouped("Moyenne {}", np.mean, "GROUP,{x},{y}"),
     "pivot table": "Row Labels,x,y\n" + grouped("{}", on_top=True) + statistic("Grand Total", np.sum),
     "Spanish pivot table": "Etiquetas,x,y\n" + grouped("{}", on_top=True) + statistic("Total general", np.sum),
+    "statistics on top": "name,x,y\n" + statistic("Mean", np.mean) + statistic("SD", sd) + rows("{name},{x},{y}"),
+    "a total of more rows on top": "name,x,y\nTotal,9000,8000.5\n" + rows("{name},{x},{y}"),
+    "rounded average": NAMED + statistic("League Average", np.mean, digits=0),
+    "group counts": "g,x,y\n" + grouped("{} Count", len, "GROUP,{x},{y}") + statistic("Grand Count", len),
+    "group maxima": "g,x,y\n" + grouped("{} Max", np.max, "GROUP,{x},{y}"),
+    "several statistics to a group": "g,x,y\n" + "".join(rows(g + ",{x},{y}", k, k + 10) + statistic("Mean", np.mean, k, k + 10) + statistic("Median", np.median, k, k + 10) + "n,10,10\n" for g, k in zip("abc", (0, 10, 20))),
+    "all columns numbered": "name,x,y\n1,2,3\n" + rows("{name},{x},{y}"),
+    "a number among the units": "name,x,y\n,1000,%\n" + rows("{name},{x},{y}"),
+    "a site's details right above": "source,site,height\nsurvey,1458,1820\n" + NAMED,
+    "a row commented out": "id,x,y\n" + rows("{i},{x},{y}", 0, 9) + "#10,55,900\n" + rows("{i},{x},{y}", 9),
     "whole on top": "name,x,y\n" + statistic("Country", np.sum) + rows("{name},{x},{y}"),
 }  # fmt: skip
 
@@ -184,6 +194,11 @@ def test_names(saved, text, names):
         (BODY + "\nPendiente,0.3,0.02\n", "cells"),
         (BODY + "term,estimate,error\nslope,0.3,0.02\nlevel,44,1.2\n", "cells"),
         (NAMED + statistic("Suma", np.sum) + "Asimetría,0.1,0.2\n", "cells"),
+        ("id,x,y\n" + rows("{i},{x},{y}") + "Forecast,100,91.3\n", "cells"),
+        ("day,x,y\n" + rows("2024-01-{i:02},{x},{y}") + "Q1,30.5,41.2\nQ3,70.5,69.1\n", "cells"),
+        ("id,x,y\n" + rows("{i},{x},{y}") + "\n0.3012,44.13,0.91\n0.051,2.93,5.83\n", "cells"),
+        (NAMED + "\nMax,26,51\nZoe,24,49\n", "cells"),
+        ("Men\n" + BODY + "\nWomen\nID,X,Y\n" + rows("s{i},{y},{x}", 0, 5), "header"),
         ("name,x,y\nYear,2019,2020\n" + rows("{name},{x},{y}"), "header"),
     ],
 )
@@ -194,6 +209,47 @@ def test_where_two_readings_are_plausible_a_choice_gives_the_clean_table(saved, 
     choice = caught.value.choices[0]
     assert str(choice) in str(caught.value)
     assert [row[1:] for row in read(saved(text), **{option: choice}).rows()] == CLEAN
+
+
+def test_a_label_in_the_margin_sets_a_closing_row_apart(saved):
+    path = saved(",x,y\n" + rows(",{x},{y}") + "Range,82,33.4\n")
+    with pytest.raises(Ambiguous, match="A1:C31"):
+        read(path)
+    assert points(read(path, cells="A1:C31")) == CLEAN
+
+
+@pytest.mark.parametrize("last", ["X", "24b", ">29", "over 29"])
+def test_a_last_label_that_goes_with_numbers_is_data(saved, last):
+    text = "id,x,y\n" + rows("{i},{x},{y}", 0, 29) + rows(last + ",{x},{y}", 29)
+    assert points(read(saved(text))) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\nJahre,Tonnen\n" + rows("{x},{y}"),
+        "Table 1\nid,u,v\n" + rows("r{i},{y},{x}") + "\nTable 2\n" + BODY,
+    ],
+)
+def test_the_header_is_the_row_with_the_columns_wanted(saved, tmp_path, text):
+    for path in saved(text), as_workbook(text, tmp_path / "t.xlsx"):
+        assert points(scan(path, wanted=lambda names: {"x", "y"} <= {*names})) == CLEAN
+
+
+def test_a_title_is_not_taken_for_the_column_wanted(saved):
+    table = scan(saved("Sales\n" + BODY), wanted=lambda names: "Sales" in names)
+    assert table.columns == ["id", "x", "y"]
+
+
+@pytest.mark.parametrize("label", ["Suma", "Suma {}", "{} Max"])
+def test_hundreds_of_groups_lose_their_summaries_and_nothing_else(saved, label):
+    data = np.random.default_rng(0).integers(100, 900, (300, 8, 2))
+    lines = ["g,x,y"]
+    for k, group in enumerate(data):
+        x, y = group.max(0) if "Max" in label else group.sum(0)
+        lines += [*(f"g{k},{a},{b}" for a, b in group), f"{label.format(f'g{k}')},{x},{y}"]
+    lines.append("Kaikki,{},{}".format(*data.sum((0, 1))))
+    assert points(read(saved("\n".join(lines)))) == list(map(tuple, data.reshape(-1, 2)))
 
 
 def test_pages_under_one_header_are_joined_by_the_range_advised(saved):
@@ -231,6 +287,12 @@ def test_a_person_named_max_is_data(saved, end):
     x, y = round(np.mean(X)), round(np.mean(Y), 1) + 0.2
     total = f"Total,{sum(X) + x},{sum(Y) + y:.1f}\n" if end else ""
     assert read(saved(f"{NAMED}Max,{x},{y:.1f}\n{total}"))["name"].to_list() == [*NAMES, "Max"]
+
+
+def test_means_above_their_groups_are_refused(saved):
+    text = "g,x,y\n" + grouped("{}", np.mean, on_top=True) + statistic("Grand Total", np.mean)
+    with pytest.raises(BetahatError, match="mixes totals"):
+        read(saved(text))
 
 
 def test_totals_mixed_with_their_parts_are_refused(saved):

@@ -1,6 +1,7 @@
-"""Each limit is refused, with its cause, in a process that has only 2 GB."""
+"""Each limit is refused, with its cause, in a process with 2 GB. Printing works on any stream."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -42,3 +43,13 @@ def test_limits():
     )
     for wanted, line in zip(CASES, lines.splitlines(), strict=True):
         assert wanted in line
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_printing_to_a_stream_that_lacks_some_characters(encoding):
+    script = (
+        "import betahat as bh; fit = bh.lm('mpg ~ wt', bh.dataset('mtcars'));"
+        "print(fit, bh.explain(fit), bh.working(fit), bh.describe({'β': [1, 2, 4]}))"
+    )
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    assert b"37.2" in subprocess.check_output([sys.executable, "-c", script], env=environment)

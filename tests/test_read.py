@@ -18,7 +18,7 @@ from polars.testing import assert_frame_equal
 
 from betahat.data.reading import delimited, parquet
 from betahat.data.reading import read as reading
-from betahat.data.reading.read import read, scan, sheet_names, unreadable
+from betahat.data.reading.read import read, scan, sheet_names
 from betahat.errors import Ambiguous, BetahatError
 
 CLEAN = "g,x,y\na,1,2.5\nb,2,-4\na,3,7.25\nc,5,8\nb,8,1\n"
@@ -354,10 +354,7 @@ def streamed(monkeypatch):
     def collect(path, *names):
         lazy = scan(path)
         assert isinstance(lazy, pl.LazyFrame)
-        try:
-            return pl.concat(lazy.select(names or pl.all()).collect_batches())
-        except pl.exceptions.PolarsError as error:
-            raise unreadable(error) from None
+        return pl.concat(lazy.select(names or pl.all()).collect_batches())
 
     return collect
 
@@ -446,6 +443,20 @@ def test_real_files_give_the_coefficients_of_their_cleaned_copies(shared):
         assert fit.glance()["nobs"][0] == case["nobs"]
         assert list(fit.coef) == list(case["coef"])
         np.testing.assert_allclose([*fit.coef.values()], [*case["coef"].values()], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("t.csv.zip", b"PK\x03\x04", "Unpack it"),
+        ("t.json", b'[{"x":1,"y":2}]', "Save the table as CSV"),
+        ("t.xls", b'<table border="1">\n<tr><td>1', "HTML or XML"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, content, advice):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(BetahatError, match=advice):
+        read(tmp_path / name)
 
 
 def test_the_origin_keeps_the_options_given(saved):

@@ -26,6 +26,10 @@ from betahat.errors import Ambiguous, BetahatError, count
 # What a row belongs to: the table; nothing; a table with other names, or with the same names
 # again; or rows below a remark, which must prove to be the table's statistics.
 _TABLE, _SKIPPED, _OTHER, _AGAIN, _LOOSE = range(5)
+_APPENDIX = (
+    0.1  # a later table with the same header is skipped up to this share, as years to months
+)
+_OUTPUT_ROWS = 30  # a regression's output has about so many rows, and two more for each row of data
 ZERO_PADDED = re.compile("^0[0-9]+$")
 _PROSE = re.compile(r"[:*#©]|\s.*\s")
 _FOOTNOTE = re.compile(r"(?i)(?:sources?|notes?) ?:")
@@ -60,8 +64,15 @@ class Body:
 
 
 def is_unbroken(cells: pl.DataFrame) -> bool:
-    """Whether every row surely has values, since a named column has nothing but numbers."""
+    """Whether every row surely is data: a named column is all numbers, and none is a comment."""
+    if _hashed(cells).any():
+        return False
     return any(c.dtype.is_numeric() and not (c.has_nulls() or is_value(c.name)) for c in cells)
+
+
+def _hashed(cells: pl.DataFrame) -> pl.Series:
+    first = cells.to_series()
+    return first.str.starts_with("#") if first.dtype == pl.String else pl.Series([False])
 
 
 class Trimmer:
@@ -131,6 +142,7 @@ class Trimmer:
         if gaps.sum() > 3 + (~blank).sum() / 2:  # the file is double spaced
             gaps[:] = False
         odd = gaps | (values == 0) | (first == self.layout.written[0]).to_numpy()
+        odd |= _hashed(cells).fill_null(False).to_numpy()
         odd[[*part.faults, *range(height)[-TAIL:]]] = True
         odd[1:] |= odd[:-1].copy()
         end = np.flatnonzero(values)[-1] if is_last and values.any() else height
@@ -148,7 +160,8 @@ class Trimmer:
         self, part: Part, i: int, row: list[str], values: int, gap: bool, is_closing: bool
     ) -> str:
         """What a row is: data, bare (of values), header, names, remark or comment."""
-        if row == self.layout.written and self.layout.holding(VALUES):
+        is_header = [c.lower() for c in row] == [c.lower() for c in self.layout.written]
+        if is_header and self.layout.holding(VALUES):
             return "comment" if self.options.cells else "header"
         if self.options.cells:
             return "data"
@@ -157,7 +170,10 @@ class Trimmer:
         words = {c for c in among_values if c[:1].isalpha() and kinds[row.index(c)] == WORD}
         fault, filled = part.faults.get(i), len(row) - kinds.count(EMPTY)
         is_lone = filled == 1 < len(row) and not values
-        if row[0].startswith("#") and (fault or (not values and re.match("#+( |$)", row[0]))):
+        # Elsewhere # may begin a label.
+        is_misfit = kinds[0] == WORD and next(iter(self.layout.kinds.values())) in VALUES
+        is_text = not values and re.match("#+( |$)", row[0])
+        if row[0].startswith("#") and (fault or is_misfit or is_text):
             return "comment"
         if gap and values > 1 and values == _years(row) > _years(_texts(part.cells.row(0))) + 1:
             return "names"
@@ -192,7 +208,7 @@ class Trimmer:
     def _refuse_rivals(self) -> None:
         """Refuse if a later table is large enough to be the one that was meant."""
         rows, own = self.sizes[_TABLE], self.corner[0] + (self.layout.header or 0) + 1
-        for place, most in (_AGAIN, rows / 4), (_OTHER, 2 * rows + 30):
+        for place, most in (_AGAIN, rows * _APPENDIX), (_OTHER, 2 * rows + _OUTPUT_ROWS):
             if self.sizes[place] > most or (place == _AGAIN and self.is_untitled):
                 whole = self._range(self.rival_end or self.sizes.sum())
                 message = (

@@ -220,8 +220,9 @@ class TextFile:
             if is_ragged and "".join(row).strip(SPACES):
                 faults[len(rows)] = (
                     f"Line {line} of '{self.name}' has {count(len(row), 'field')}, but the table "
-                    f"has {self.named}: {self.separator.join(row)[:60]!r}. Correct the line, or "
-                    "set the separator or header option (--separator, --header)."
+                    f"has {self.named}: {self.separator.join(row)[:60]!r}. Correct the line. If "
+                    "it is no part of the table, set the header or cells option (--header, "
+                    "--cells). If it is split wrongly, set the separator option (--separator)."
                 )
             rows.append(row + [""] * (self.width - len(row)))
             lines.append(line)

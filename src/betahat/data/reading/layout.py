@@ -5,7 +5,8 @@ is the row above it that best names those columns, and what lies between the two
 """
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from statistics import median_high, mode
 
@@ -19,13 +20,16 @@ Grid = list[list[str]]  # rows of trimmed cells; an empty one is ""
 HEAD_ROWS = 200  # how many rows a layout is judged from
 EMPTY, MARK, WORD, NUMERAL, DAY = " ?wnd"  # the kinds of cell; a row's kinds are a string
 VALUES = NUMERAL + DAY
+_FEW_ROWS = 5  # so many rows may be details of an export, or too few to compare a row with
+_NEAR = 3  # a poor header is believed only among this many rows above the body
+_PROSE = 30  # characters, in a cell that is a question or description rather than a name
 RULE = re.compile(r"[+|: ]*[-=_]{3}[-=_+|: ]*")
 _UNIT = re.compile(
     r"[(\[{].*|.*[%°$€£/²³^].*|in .*|([YMDH])\1+|\d+[a-z]|(?i:[kcmµμnd]?(?:m|g|l|s|mol|pa|wh?|j|v)"
     r"[23]?|[hk]|[km]?hz|(?:sec|min|hr|yr|lb)s?|(?:hour|day|week|month|year|unit|dollar|point)s"
-    r"|(?:kilo|centi|milli)?(?:gram|met(?:er|re)|lit(?:er|re)|second)s?|minutes|degrees|percent"
+    r"|(?:kilo|centi|milli)?(?:gram|met(?:er|re)|lit(?:er|re)|second)s?|minutes|degrees?(?:_.*)?"
     r"|ft|in|oz|mph|mmhg|pp[mb]|bar|psi|[rb]pm|kcal|usd|euros|eur|gbp|deg ?[cfst]?|numeric"
-    r"|float|int|unknown|refused|pending|absent|n\.?d\.?|not? .*)"
+    r"|percent|float|double|int(?:eger)?|unknown|refused|pending|absent|n\.?d\.?|not? .*)"
 )
 
 
@@ -40,6 +44,7 @@ class Layout:
     kinds: dict[str, str] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)  # those columns' cells in the header
     has_row_names: bool = False  # in the first column, which is left out in the end
+    is_sought: bool = False  # whether the header was chosen for having the columns wanted
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
     doubt: Ambiguous | None = None  # to be raised if the table is read
@@ -53,7 +58,23 @@ def find_layout(rows: Grid, lines: list[int], options: Options) -> Layout:
     head = _Head(rows, lines, options)
     if options.cells or options.header is not None:
         return head.layout(None if options.header == 0 else head.used[0])
-    return head.guess()
+    layout = head.guess()
+    if options.wanted and not options.wanted(list(layout.kinds)):
+        return _sought(head, rows, options.wanted) or layout
+    return layout
+
+
+def _sought(head: "_Head", rows: Grid, wanted: Callable[[list[str]], bool]) -> Layout | None:
+    """The layout under the first row of words that has the columns wanted."""
+    for i in head.used:
+        if NUMERAL not in head.kinds[i] and wanted(list(filter(None, head.grid[i]))):
+            line, below = head.lines[i], [*([] for _ in range(i)), *rows[i:]]
+            layout = find_layout(below, head.lines, replace(head.options, header=line))
+            is_named = all(layout.written[1:]) and len(layout.written) > 1  # unlike a title
+            if is_named and layout.holding(VALUES) and wanted(list(layout.kinds)):
+                layout.notes.insert(0, f"Took row {line} for the header, as it has the columns.")
+                return replace(layout, is_sought=True)
+    return None
 
 
 def quoted(rows: Grid) -> str:
@@ -99,30 +120,36 @@ class _Head:
 
     def _find_body(self) -> tuple[list[int], int]:
         """The first large run of rows with values, and the end of any table above it."""
-        runs: list[list[int]] = []
-        rows, width = [i for i in self.used if i not in self.comments], 0
+        rows, runs = [i for i in self.used if i not in self.comments], list[list[int]]()
         for i in rows:
             if places := [j for j, kind in enumerate(self.kinds[i]) if kind in VALUES]:
-                between = range(runs[-1][-1] + 1 if runs else i, i)
-                # Names open another table, unless they are only a faulty row in this one.
-                gap = not all(self.filled[b] for b in between)
-                apart = (b for b in between if gap or self.filled[b] > width)
-                if not runs or any(2 * len(self._words(b, places)) > len(places) for b in apart):
-                    runs, width = [*runs, []], 0
+                if not runs or self._opens_table(i, places, runs[-1]):
+                    runs.append([])
                 runs[-1].append(i)
-                width = max(width, self.filled[i])
+        width = max(self.filled[i] for i in runs[-1]) if runs else 0
         wide = sum(self.filled[i] >= max(width - 1, 2) for i in rows)
         if not runs or wide > 3 * sum(map(len, runs)) + 6:
-            return rows[1:] or rows, 0  # a table of text
+            return rows[1:] or rows, 0  # a table of text, with a few numbers at most
         # A few rows, or a list of details with one value each, give way to a far larger table.
         sizes = [sum(self.filled[i] for i in run) for run in runs]
-        tables = [sum(self.kinds[i].count(NUMERAL) > 1 for i in run) > 4 for run in runs]
+        tables = [sum(self.kinds[i].count(NUMERAL) > 1 for i in run) >= _FEW_ROWS for run in runs]
         least = min(6, max(sizes)) if self.options.cells or self.options.header else max(sizes) / 3
         k = next(k for k, size in enumerate(sizes) if tables[k] or size >= least)
         return runs[k], max((run[-1] + 1 for run in runs[:k] if len(run) > 2), default=0)
 
-    def _words(self, i: int, columns: list[int]) -> set[str]:
-        return {self.cells[i][j] for j in columns if self.kinds[i][j] == WORD}
+    def _opens_table(self, i: int, places: list[int], run: list[int]) -> bool:
+        """Whether names stand between a run and a row's values, rather than a faulty row."""
+        between = range(run[-1] + 1, i)
+        has_gap = not all(self.filled[b] for b in between)
+        is_details = len(run) <= 2 and len(places) > 1 and not self.options.header
+        for b in between:
+            words = {self.cells[b][j] for j in places if self.kinds[b][j] == WORD}
+            is_apart = has_gap or self.filled[b] > max(self.filled[r] for r in run)
+            if (is_apart and 2 * len(words) > len(places)) or (
+                is_details and self.kinds[b].count(WORD) == self.filled[i] > 2
+            ):
+                return True
+        return False
 
     def _breaks(self, i: int) -> bool:
         """Whether half or more of a row's cells in the columns of values are of another kind."""
@@ -132,13 +159,13 @@ class _Head:
 
     def guess(self) -> Layout:
         """The layout under the best row of words, or else of numbers, or else with no header."""
-        end = self.first if self.valued else self.used[:6][-1] + 1
+        end = self.first if self.valued else self.used[: _FEW_ROWS + 1][-1] + 1
         above = [i for i in self.used if self.floor <= i < end]
         best = self._best_header([i for i in above if self._breaks(i) or not any(self.valued)])
         named = [] if best is None else [j for j in self.valued if self.cells[best][j]]
         if best is not None and (2 * len(named) > len(self.valued) or not self.valued):
             return self.layout(self.cells.index(self.cells[best]))  # an earlier table may share it
-        full = [i for i in above[-3:] if self.filled[i] + 1 >= self.filled[self.first]]
+        full = [i for i in above[-_NEAR:] if self.filled[i] + 1 >= self.filled[self.first]]
         row = next((i for i in full if self._numbers_name(i) is not False), self.first)
         is_mixed = any(
             self.kinds[row][j] not in EMPTY + MARK + self.pattern[j] for j in self.valued
@@ -160,7 +187,7 @@ class _Head:
             row, is_comment = self._uncommented(i), i in self.comments
             names = {row[j] for j in body if cell_kind(row[j]) in WORD + DAY} - labels
             extra = self.lengths[i] - self.length - (self.cells[i][0] == "#" != row[0])
-            is_far = data and (2 * len(names) <= len(body) or is_comment) and i not in rows[-3:]
+            is_far = data and (2 * len(names) <= len(body) or is_comment) and i not in rows[-_NEAR:]
             is_units = merits and self._describes(i, max(merits))
             if any(row[j] for j in body) and not (is_far or is_units or (is_comment and extra)):
                 fits = not any(row[self.length + 1 :])
@@ -181,7 +208,7 @@ class _Head:
         """Whether a row holds units or questions that go with the names just above it."""
         cells = [self.cells[i][j] for j in self.valued if self.kinds[i][j] == WORD]
         units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells) > 0
-        prose = any(len(cell) >= 30 or cell.endswith("?") for cell in self.cells[i])
+        prose = any(len(cell) >= _PROSE or cell.endswith("?") for cell in self.cells[i])
         is_named = self.kinds[header].count(WORD) >= self.kinds[i].count(WORD)
         is_near = self.lengths[header] <= self.lengths[i] + 1
         is_near &= i - 1 not in self.blanks or (units and not self.cells[i][0])
@@ -223,15 +250,25 @@ class _Head:
         unlabelled = WORD in self.pattern and not self.cells[i][self.pattern.index(WORD)]
         if self._breaks(i):
             words = [cell for cell in cells if re.search(r"[^\W\d]|^\W+$", cell)]  # not <5
-            is_plain = len(words) > 1 or unlabelled or self.filled[i] == 1 < len(self.pattern)
-            return 2 * len(words) > len(cells) and (is_plain or bool(_UNIT.fullmatch(words[0])))
+            is_plain = len(words) > 1 or self.filled[i] == 1 < len(self.pattern)
+            is_worded = 2 * len(words) > len(cells) and (is_plain or _UNIT.fullmatch(words[0]))
+            return unlabelled or bool(is_worded)
         if self.options.cells:
             return False
         if len(cells) < 2 or not all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells):
-            return len(cells) > 1 and cells == [f"({k + 1})" for k in range(len(cells))]
-        if len(self.run) < 6 or not all(self._stands_out(i, j) for j in places):
+            return self._numbers_columns(i)
+        if len(self.run) <= _FEW_ROWS or not all(self._stands_out(i, j) for j in places):
             return False
         return unlabelled or len(set(cells)) == 1 or (False if self.options.header else None)
+
+    def _numbers_columns(self, i: int) -> bool:
+        """Whether a row counts the columns: in brackets, or above a column of words too."""
+        cells = {j: cell for j, cell in enumerate(self.cells[i]) if cell}
+        counted = [str(k + 1) for k in range(len(cells))]
+        if [*cells.values()] == [f"({k})" for k in counted]:
+            return len(cells) > 1
+        is_above_words = WORD in (self.pattern[j] for j in cells)
+        return [*cells.values()] == counted and len(cells) > 2 and is_above_words
 
     def _doubt(self, row: int, other: int | None) -> Ambiguous:
         line, otherwise = self.lines[row], 0 if other is None else self.lines[other]
@@ -284,11 +321,17 @@ class _Head:
         # A column with no name and few cells is a remark in the margin.
         sizes = [sum(map(bool, cells)) for cells in zip(given, *body)]
         used = [j for j, name in enumerate(given) if name or 2 * sizes[j] > len(body)]
+        # One on the left that is filled only at the end may have the labels of statistics.
+        margin = [row[used[0] - 1] for row in body] if used and used[0] else []
+        has_labels = any(margin) and sorted(margin, key=bool) == margin
+        if has_labels:
+            used.insert(0, used[0] - 1)
         unused = sorted(set(range(len(given))) - set(used))
         beside = [[self.grid[i][j] for j in unused] for i in self.run if i >= top]
         if any(map(any, beside)):
             layout.notes.append(f"Skipped cells beside the table: {quoted(beside)}.")
-        if len(used) > 1 and not given[used[0]] and _are_row_names([r[used[0]] for r in body]):
+        is_unnamed = len(used) > 1 and not given[used[0]]
+        if is_unnamed and (has_labels or _are_row_names([row[used[0]] for row in body])):
             layout.notes.append("Skipped the first column, which has no name, as row names.")
             layout.has_row_names, given[used[0]] = True, "(row names)"
         elif used and not given[used[0]]:

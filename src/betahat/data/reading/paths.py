@@ -11,6 +11,20 @@ from betahat.errors import BetahatError, suggestion
 from betahat.files import PathLike
 
 _KINDS = {b"PAR1": "Parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_ARCHIVES = {".zip", ".bz2", ".xz", ".zst", ".7z"}
+_NOT_READ = {
+    ".json",
+    ".jsonl",
+    ".pkl",
+    ".rds",
+    ".rda",
+    ".rdata",
+    ".feather",
+    ".npy",
+    ".mat",
+    ".pdf",
+}
+_MARKUP = re.compile(rb"(?i)\s*<(?:!doctype|\?xml|html|table)\b")  # often named .xls
 _LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
@@ -59,9 +73,14 @@ def content_of(name: str) -> str | bytes:
 
 def file_format(name: str, content: str | bytes) -> str:
     """Told by the first bytes, since many an '.xls' is text and standard input has no suffix."""
-    if Path(name).suffix.lower() in READERS:
+    if (suffix := Path(name).suffix.lower()) in READERS:
         return "statistics"
+    if suffix in _ARCHIVES:
+        raise BetahatError(f"'{name}' is compressed, and only gzip is read. Unpack it first.")
     if isinstance(content, str):
         with open(content, "rb") as file:
-            content = file.read(4)
+            content = file.read(20)
+    if suffix in _NOT_READ or _MARKUP.match(content):
+        kind = suffix if suffix in _NOT_READ else "HTML or XML"
+        raise BetahatError(f"Cannot read {kind} files such as '{name}'. Save the table as CSV.")
     return _KINDS.get(content[:4], "text")

@@ -1,7 +1,6 @@
 """A path in, a table out: hands each kind of file to its reader."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Any, cast
 
@@ -79,8 +78,6 @@ def read_cells(name: str, **options: Any) -> Body:
 def unreadable(error: BaseException) -> BetahatError:
     """The error to show for a failure that Polars met while reading."""
     reason = str(error).strip().split("\n")[0]
-    if ours := re.search(r"(?:BetahatError|Ambiguous\w*): (.*)", reason):
-        return BetahatError(ours[1])
     return BetahatError(f"Cannot read the data: {reason.rstrip('.')}.")
 
 
@@ -137,7 +134,7 @@ def _as_text(name: str, content: str | bytes, options: Options) -> Body:
 
 def _read_text(files: list[TextFile], may_stream: bool) -> tuple[Table, Origin]:
     names = [file.name for file in files]
-    _require_same_columns(names, [list(file.layout.kinds) for file in files])
+    require_same_columns(names, [list(file.layout.kinds) for file in files])
     size = sum(file.size_as_doubles() for file in files)
     if may_stream and size > STREAM_TEXT_ABOVE:
         return stream(files)
@@ -156,7 +153,7 @@ def _read_text(files: list[TextFile], may_stream: bool) -> tuple[Table, Origin]:
 def _join(names: list[str], bodies: list[Body]) -> tuple[pl.DataFrame, Origin]:
     """The files' rows as one table, typed together."""
     first = bodies[0]
-    _require_same_columns(names, [body.cells.columns for body in bodies])
+    require_same_columns(names, [body.cells.columns for body in bodies])
     cells = pl.concat([body.cells for body in bodies], how="diagonal")
     notes = tuple(dict.fromkeys(note for body in bodies for note in body.notes))
     table, column_notes, notations = typed(replace(first, cells=cells))
@@ -164,7 +161,7 @@ def _join(names: list[str], bodies: list[Body]) -> tuple[pl.DataFrame, Origin]:
     return table, Origin((), notes, column_notes, {}, notations, first.sheet, runs)
 
 
-def _require_same_columns(names: list[str], columns: list[list[str]]) -> None:
+def require_same_columns(names: list[str], columns: list[list[str]]) -> None:
     for name, own in zip(names, columns):
         if differing := set(own) ^ set(columns[0]):
             raise BetahatError(

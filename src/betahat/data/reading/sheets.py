@@ -50,12 +50,14 @@ class _Sheet:
         rows = [["0" if cell == UNSAVED else cell or "" for cell in row] for row in head]
         self.layout = find_layout(rows or [[""]], self.lines[:HEAD_ROWS].tolist(), options)
 
-    def rank(self, is_visible: bool) -> tuple[bool, bool, bool]:
-        """Whether the sheet has the wanted columns, is in view, and holds a table."""
+    def rank(self, is_visible: bool) -> tuple[int, bool, bool]:
+        """Whether the sheet has the wanted columns (best in its main table), is in view, and holds
+        a table."""
         names, wanted = list(self.layout.kinds), self.options.wanted
         is_large = len(names) > 1 and self.grid.height > self.layout.start + 2
         is_table = is_large and bool(self.layout.holding(VALUES))
-        return bool(wanted and wanted(names)), is_visible, is_table
+        merit = (1 if self.layout.is_sought else 2) if wanted and wanted(names) else 0
+        return merit, is_visible, is_table
 
     def body(self, spelling: Spelling) -> Body:
         layout, grid, wanted = self.layout, self.grid[self.layout.start :], self.options.wanted
@@ -100,7 +102,7 @@ class Workbook:
         """The table on the given sheet, or else on the one that ranks first."""
         titles = self.titles if options.sheet is None else [self._title(options.sheet)]
         best: dict[str, tuple[_Sheet, Spelling]] = {}
-        best_rank = (False, False, False)
+        best_rank = (0, False, False)
         for title in titles:
             with self._failures_named():
                 grid, left, spelling, is_visible = self._load(title, options.spelling)

@@ -17,9 +17,9 @@ from betahat.data.reading.options import Options
 from betahat.data.reading.origin import Origin
 from betahat.data.reading.paths import file_format, find_files
 from betahat.data.reading.read import (
-    _require_same_columns,
     read,
     read_cells,
+    require_same_columns,
     unreadable,
     without_codes,
 )
@@ -139,7 +139,7 @@ def _text(files: list[str], options: Mapping[str, Any]) -> tuple[Source, Origin]
 
     bodies, heights = zip(*_on_workers(outline, files))
     first = bodies[0]
-    _require_same_columns(files, [body.cells.columns for body in bodies])
+    require_same_columns(files, [body.cells.columns for body in bodies])
     source = _Files.of(first.cells.schema, zip((partial(load, f) for f in files), heights))
     conversions, column_notes, notations = {}, dict(first.column_notes), {}
     for name, cells in cells_of(source, source.names).items():
