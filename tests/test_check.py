@@ -390,3 +390,39 @@ def test_instruments(rng):
     sargan = 500 * bh.lm(x=np.c_[a, b], y=leaky.augment()["resid"]).glance()["r_squared"][0]
     check = found(leaky, "overidentification")
     assert check.verdict == "violated" and check.decided.statistic == pytest.approx(sargan)
+
+
+@pytest.mark.parametrize(
+    ("labels", "phrase"),
+    [
+        ([f"{j:03}" for j in range(40)], "007"),
+        ([f'a "{j}\\' for j in range(40)], 'a "7\\'),
+        (days(40), "the row for 2020-01-08"),
+        (days(40).cast(pl.Datetime), "the row for 2020-01-08"),
+    ],
+)
+def test_a_row_with_a_label_is_named_and_left_out_by_it(rng, labels, phrase):
+    x, e = rng.normal(size=(2, 40))
+    data = pl.DataFrame({"id": labels, "x": x, "y": np.where(np.arange(40) == 7, 15.4321, x + e)})
+    wild = found(fit := bh.lm("y ~ x", data), "outliers")
+    assert wild.rows[0].phrase == phrase and "value of y is 15.4321," in wild.finding
+    assert wild.remedies[0].options["where"].startswith("id != ")
+    assert set(range(40)) - set(applied(wild.remedies[0], fit, data).augment()["row"]) == {7}
+
+
+def test_a_warning_leads_with_the_row_that_causes_it(rng):
+    x, y = np.r_[rng.normal(size=199), 100], np.r_[3.6, rng.normal(size=199).clip(-2, 2)]
+    check = found(bh.lm(x=x, y=y + np.r_[np.zeros(199), 12]), "outliers")
+    assert "furthest row from the fit is row 0" in check.finding and "row 199" in check.headline
+
+
+def test_an_aliased_term_is_not_blamed_for_a_curve(cars):
+    fit = bh.lm("mpg ~ wt + hp + t", cars.with_columns(t=100 * pl.col("wt") + pl.col("hp")))
+    assert "t" not in found(fit, "linearity").terms
+
+
+def test_a_missed_interaction_of_two_factors_has_a_remedy(rng):
+    a, b = np.divmod(rng.permutation(120) % 4, 2)
+    y = a + b + 3 * a * b + rng.normal(size=120)
+    data = {"a": np.where(a, "p", "q"), "b": np.where(b, "u", "v"), "y": y - y.mean()}
+    assert found(bh.lm("y ~ a + b", data), "linearity").remedies[0].formula == "y ~ a + b + a:b"

@@ -237,3 +237,10 @@ def test_a_row_for_each_store_is_not_taken_for_a_row_for_each_period(formula):
     stores = SALES.join(pl.DataFrame({"store": ["north", "south"]}), how="cross")
     with pytest.raises(bh.BetahatError, match="which date each of its rows is for"):
         bh.forecast(bh.lm(formula, stores), 2, {"store": ["north", "south"]})
+
+
+def test_a_note_gives_the_values_assumed_for_other_predictors():
+    fit = bh.lm("sales ~ date + advertising", bh.dataset("sales"))
+    for given, words in ([20], "is 20."), ([20, 20, 35.5], "is, in turn, 20, 20 and 35.5."):
+        notes = bh.forecast(fit, 3, {"advertising": given}).notes
+        assert f"The forecast assumes that advertising {words}" in notes

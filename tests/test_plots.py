@@ -344,3 +344,9 @@ def test_a_notebook_needs_no_pyplot():
         "assert figure._repr_png_()[1:4] == b'PNG' and 'matplotlib.pyplot' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_logged_series_is_drawn_in_its_own_units():
+    sales = bh.dataset("sales")
+    (ax,) = bh.plot(bh.lm("log(sales) ~ date", sales), "time").axes
+    assert ax.get_ylabel() == "sales" and points(ax)[:, 1] == pytest.approx(sales["sales"])

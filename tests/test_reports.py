@@ -84,7 +84,7 @@ def test_whatever_was_asked_for_is_in_the_report(tmp_path, suffix):
     figures = [] if suffix == ".tex" else [bh.plot(fit, "qq")]
     seen = read(things + figures, tmp_path / f"a{suffix}")
     titles = ["Forecast of sales", "Analysis of variance", "F test of date", "Predictions"]
-    titles += ["The working", "Costs", "north", *["Figure"] * len(figures)]
+    titles += ["The calculation", "Costs", "north", *["Figure"] * len(figures)]
     places = [seen.rindex(title) for title in titles]
     assert places == sorted(places) and "2025-03-01" in seen and "Mallows" not in seen
     assert f"{fit.predict(new)['fit'][0]:.1f}"[:-1] in seen
@@ -226,3 +226,29 @@ def test_bad_requests_are_refused_and_write_nothing(cars, tmp_path):
     assert list(tmp_path.iterdir()) == [source] and source.read_bytes() == before
     for _ in range(2):
         bh.report(bh.anova(fit), tmp_path / "own.xlsx")
+
+
+@pytest.mark.parametrize("suffix", [".html", ".docx", ".md"])
+def test_a_condition_the_working_and_a_bootstrap_are_in_a_readers_words(tmp_path, suffix):
+    formula = "`Price ($)` ~ `Size (sq ft)` + Garage"
+    fit = bh.lm(formula, bh.dataset("houses"), where='Listing != "H-1058"')
+    seen = read([fit, bh.working(fit)], tmp_path / f"a{suffix}")
+    assert "where Listing ≠ H-1058." in seen and "H-1001" in seen and "P(larger F) < 0.001" in seen
+    assert not re.findall(r"`|!=|Garageyes|\de[-+]\d|(?<![.\d])\d{5}", seen)
+    assert "Garage: yes" in read(bh.bootstrap(fit, draws=20), tmp_path / f"b{suffix}")
+
+
+def test_how_a_file_was_read_is_a_detail(cars, tmp_path):
+    (tmp_path / "a.csv").write_text(f"Cars of 1974\n\n{cars.write_csv()}")
+    seen = read(bh.lm("mpg ~ wt", tmp_path / "a.csv"), tmp_path / "a.md")
+    assert seen.index("Cars of 1974") > seen.index("Data and details")
+
+
+def test_a_panel_is_checked_once_and_all_its_effects_are_listed(tmp_path):
+    (x, e), person = np.random.default_rng(0).normal(size=(2, 600)), np.arange(600) % 60
+    data = {"x": x, "person": person, "y": x + np.exp(x / 2) * e}
+    fit = bh.lm("y ~ x | person", data, cluster="person")
+    assert bh.check(fit).warnings[0].verdict == "violated"  # which the clusters allow for
+    seen = read([fit, bh.check(fit), bh.fixed_effects(fit)], tmp_path / "a.md")
+    assert seen.count("equally accurate") == seen.count("influence are not checked") == 1
+    assert "Caution. Equal variance" in seen and "| 59 |" in seen and "tidy()" not in seen

@@ -80,7 +80,9 @@ class Predictions:
         notes = [*origin.notes, *origin.column_notes.values()] if origin else []
         if blanks := +self.blanks:
             causes = "; ".join(f"in {number:,}, {cause}" for cause, number in blanks.items())
-            notes.append(f"Left blank: {blanks.total():,} of {count(self.rows, 'row')}: {causes}.")
+            causes = causes if len(blanks) > 1 else next(iter(blanks))
+            rows = f"{blanks.total():,} of {count(self.rows, 'row')}"
+            notes.append(f"The prediction is left blank for {rows}: {causes}.")
         if self.outside:
             notes.append(
                 f"A predictor is beyond the values that were fitted in {count(self.outside, 'row')}"

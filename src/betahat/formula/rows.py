@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import LOGICAL, TEXT, is_single_precision
+from betahat.data.kinds import LOGICAL, is_single_precision
 from betahat.data.row_names import RowName, RowNames
 from betahat.data.sources.alignment import index_of
 from betahat.data.sources.frames import Names, as_table, columns_of, is_named_table, matrix_columns
@@ -208,9 +208,14 @@ class Rows:
         """Up to two columns: the rows' labels, and their places in the file or sheet."""
         return self._row_names.identifiers(places)
 
+    def own_labels(self, places: Sequence[int]) -> pl.Series | None:
+        """The rows' values in the column that names them, if the table has one."""
+        column = self._row_names.column
+        return None if column is None else column.gather(list(places))
+
     @cached_property
     def _row_names(self) -> RowNames:
-        return RowNames(self.table, {n for n, kind in self.design.kinds.items() if kind != TEXT})
+        return RowNames(self.table, self.design.kinds)
 
     def all_notes(self) -> list[str]:
         """About the file, the formula and the rows dropped."""

@@ -8,11 +8,19 @@ import polars as pl
 from betahat.analysis.describe import Description, describe
 from betahat.analysis.explanation.identification import unidentified
 from betahat.analysis.wording.calendar import reading_order
-from betahat.analysis.wording.names import coefficient_names, level_names, unquoted, variable_name
+from betahat.analysis.wording.names import (
+    absorbed_names,
+    coefficient_names,
+    condition,
+    level_names,
+    unquoted,
+    variable_name,
+)
 from betahat.data.kinds import DATE
 from betahat.errors import listing
 from betahat.formula.design import Design, Term
 from betahat.formula.functions import width
+from betahat.formula.response import response_scale
 from betahat.models.fit import Fit, Model
 
 MOST_LEVELS = 24  # a factor with more is there to be allowed for, not to be read
@@ -59,13 +67,6 @@ def names_in(design: Design, terms: Iterable[Term]) -> list[str]:
     return [name for term in terms for name in design.names[term.start : term.stop]]
 
 
-def absorbed_names(design: Design) -> list[str]:
-    return [
-        " × ".join(variable_name(design, design.nodes[label]) for label in factor)
-        for factor in design.absorbed
-    ]
-
-
 def reference_levels(design: Design, terms: Iterable[Term]) -> list[tuple[str, str]]:
     """Each factor in these terms, and its level."""
     based = {label for term in terms for label in term.variables if label not in term.full}
@@ -90,6 +91,13 @@ def model_name(model: Model) -> str:
     return unquoted(f"{fit.formula}, by {fit.method}{weights}")
 
 
+def readable_notes(model: Model) -> list[str]:
+    """Its own notes, without a formula's signs."""
+    where = (fit := model.regression) and fit.rows and fit.rows.where
+    notes = (note.replace(where, condition(where)) if where else note for note in model.notes)
+    return list(map(unquoted, notes))
+
+
 def footnotes(model: Model) -> list[str]:
     """What a reader of one model's coefficients must know."""
     if errors := kind_of_errors(model):
@@ -99,6 +107,8 @@ def footnotes(model: Model) -> list[str]:
     if (fit := model.regression) is None:
         return said
     design = fit.design
+    if (log := response_scale(design).log) and log.rate == 1:
+        said.append("Effects are on a log scale, where 0.01 is about 1%.")
     if dates := [name for name in design.plain_columns.values() if design.kinds[name] == DATE]:
         said.append(f"The effect of {listing(dates)} is that of one day.")
     if levels := reference_levels(design, (term for term in design.terms if term.variables[1:])):

@@ -11,7 +11,7 @@ from betahat.analysis.wording.numbers import rounded
 from betahat.display import Note, Result
 from betahat.errors import BetahatError, count
 from betahat.models.fit import Model, as_fit
-from betahat.reporting.coefficients import model_name
+from betahat.reporting.coefficients import model_name, readable_notes
 from betahat.reporting.document import Block, Part
 from betahat.reporting.paper.table import table
 from betahat.reporting.readable import HEADERS, readable
@@ -73,7 +73,7 @@ class ComparisonParts:
     def formulas(self) -> Iterator[Block]:
         for j, model in enumerate(self.models, 1):
             yield f"({j}) {model_name(model)}."
-            yield from (Note(unquoted(note)) for note in model.notes)
+            yield from map(Note, readable_notes(model))
 
 
 def _best(found: pl.DataFrame) -> str:

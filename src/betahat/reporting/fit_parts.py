@@ -11,6 +11,7 @@ from betahat.analysis.explanation.sentences import CONCLUSION, EQUATION, EXAMPLE
 from betahat.analysis.wording.names import response_name, term_name, unquoted
 from betahat.display import Note, as_text
 from betahat.errors import count, listing
+from betahat.formula.response import response_scale
 from betahat.models.fit import Fit, Model
 from betahat.reporting.coefficients import (
     ARBITRARY,
@@ -18,6 +19,7 @@ from betahat.reporting.coefficients import (
     described_columns,
     footnotes,
     names_in,
+    readable_notes,
     shown_estimates,
     time_columns,
     wide_terms,
@@ -45,10 +47,9 @@ class FitParts:
     def title(self) -> str:
         if self.fit is None:
             return "Maximum likelihood estimates"
-        predictors, response = self.fit.design.predictors, response_name(self.fit.design)
-        if 0 < len(predictors) < 4 and len(names := listing(predictors)) < 50:
-            return f"How {response} varies with {names}"
-        return f"A regression model of {response}"
+        scale = response_scale(self.fit.design)
+        name = scale.inner.text if scale.complete else response_name(self.fit.design)
+        return f"A regression model of {name}"
 
     @property
     def subtitle(self) -> str:
@@ -97,7 +98,13 @@ class FitParts:
                 yield Verdict(found.verdict, "", [sentence.text], found.remedies)
             elif sentence.tag.topic == CONCLUSION:
                 yield sentence.text
-        yield from (Note(unquoted(note)) for note in self.model.notes)
+        yield from (Note(note) for note in readable_notes(self.model) if note not in self.on_file)
+
+    @cached_property
+    def on_file(self) -> list[str]:
+        """The notes on how the file was read, which are details."""
+        origin = self.fit and self.fit.rows and self.fit.rows.table and self.fit.rows.table.origin
+        return list(map(unquoted, origin.notes)) if origin else []
 
     def effects(self) -> Iterator[Block]:
         yield from self.line()
@@ -168,7 +175,7 @@ class FitParts:
 
     def checks(self, fit: Fit) -> Iterator[Block]:
         if (checks := self.said.checks) is None:
-            yield from self.texts(Tag.UNCHECKED, Tag.WARNING, Tag.REMARK, Tag.PASSED)
+            yield from self.texts(Tag.UNCHECKED)
         else:
             blocks = list(verdict_blocks(checks))
             yield from (block for block in blocks if not isinstance(block, Folded))
@@ -196,6 +203,7 @@ class FitParts:
                 yield Folded("Correlations", correlations, False)
         elif self.fit:
             yield "This model keeps no rows, so there is no summary of its data."
+        yield from map(Note, self.on_file)
         summary = Code(as_text(self.model.sections()))
         yield Folded("Full statistical summary", [summary], False)
 

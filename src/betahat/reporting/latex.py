@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from betahat.analysis.wording.names import unquoted
 from betahat.display import Heading, Note, Table, printable
 from betahat.errors import BetahatError
+from betahat.reporting.coefficients import readable_notes
 from betahat.reporting.contents import Contents
 from betahat.reporting.document import Block, Given, Verdict
 from betahat.reporting.paper.table import table
@@ -52,7 +52,7 @@ def write(contents: Contents, file: BinaryIO) -> None:
     for block in table(contents.models).sections() if contents.models else ():
         lines += _lines(block)
     for j, model in enumerate(contents.models, 1):
-        lines += (line for note in model.notes for line in _lines(Note(f"({j}) {unquoted(note)}")))
+        lines += (line for note in readable_notes(model) for line in _lines(Note(f"({j}) {note}")))
     for part in parts:
         if contents.items[1:]:
             lines += _lines(Heading(part.title))

@@ -11,8 +11,10 @@ import polars as pl
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.check import Checks
 from betahat.analysis.diagnostics.verdict import CAUTION, OK, VIOLATED
+from betahat.analysis.explanation.working import Working
 from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
+from betahat.analysis.wording.numbers import p_text, rounded
 from betahat.data.kinds import DATE
 from betahat.display import Heading, Hint, Note, Printable, Table
 from betahat.errors import listing
@@ -104,6 +106,20 @@ def _(result: Checks, names: Mapping[str, str], most: int | None) -> Iterator[Bl
 
 
 @result_blocks.register
+def _(result: Working, names: Mapping[str, str], most: int | None) -> Iterator[Block]:
+    for section in result.spelt(coefficient_names(result.fit, False), _in_working)[1:]:
+        yield section if isinstance(section, Table) else type(section)(unquoted(section))
+
+
+def _in_working(value: float, is_p: bool) -> Cell:
+    """With seven digits, to follow the calculation by, and every whole one."""
+    if is_p or np.isnan(value):
+        return Cell(p_text(value) or "unknown", value)
+    digits = max(7, len(f"{abs(value):.0f}")) if abs(value) < 1e15 else 7
+    return Cell(rounded(value, digits, 1e-6 if abs(value) >= 1e-12 else 0), value)
+
+
+@result_blocks.register
 def _(result: Description, names: Mapping[str, str], most: int | None) -> Iterator[Block]:
     gaps = listing(f"{n:,} in {name}" for name, n in result.table["column", "missing"].rows() if n)
     yield f"Some values are missing: {gaps}." if gaps else "No value is missing."
@@ -118,14 +134,15 @@ def _(result: Description, names: Mapping[str, str], most: int | None) -> Iterat
 
 
 def verdict_blocks(checks: Checks) -> Iterator[Block]:
-    """The worst first."""
-    for found in sorted(
-        checks.checks, key=lambda found: (VIOLATED, CAUTION, OK).index(found.verdict)
-    ):
+    """The worst first. What needs no action is at most a caution."""
+    graded = ((CAUTION if found.allowed_for else found.verdict, found) for found in checks.checks)
+    for grade, found in sorted(graded, key=lambda pair: (VIOLATED, CAUTION, OK).index(pair[0])):
         paragraphs = [f"{found.finding} {found.harm}".strip()]
         if found.remedies:
             paragraphs.append(f"What to do: {' '.join(remedy.words for remedy in found.remedies)}")
-        yield Verdict(found.verdict, f"{found.title}: {found.question}", paragraphs, found.remedies)
+        yield Verdict(grade, f"{found.title}: {found.question}", paragraphs, found.remedies)
+    if checks.omitted:
+        yield Note(checks.omitted)
     tests = [
         (found.title, found.decided.name, found.decided.statistic, found.decided.p_value)
         for found in checks.checks

@@ -41,6 +41,7 @@ class Checks(Result):
     """The result of `check`. `checks` has each finding, and its remedies, as plain data."""
 
     checks: tuple[Check, ...] = ()
+    omitted: str = ""  # a sentence on what this kind of fit cannot be checked for
     for_shell: bool = False
 
     @property
@@ -62,7 +63,7 @@ class Checks(Result):
             Heading(self.title),
             Table(("assumption", "verdict", "test", "statistic", "p_value"), cells, (0, 1, 2)),
             *paragraphs,
-            *note_sections(self.notes),
+            *note_sections([*self.notes, self.omitted] if self.omitted else self.notes),
         ]
 
 
@@ -94,9 +95,9 @@ def check(fit: Fit) -> Checks:
     found = [*_of_errors(fit), collinearity(fit), identifiers(fit)]
     found += instrument_checks(fit, fit.instruments) if fit.instruments else ()
     checks = sorted(filter(None, found), key=lambda one: list(QUESTIONS).index(one.assumption))
-    notes = fit.notes if fit.design.is_plain else [*fit.notes, _NO_LEVERAGE]
+    omitted = "" if fit.design.is_plain else _NO_LEVERAGE
     table = pl.DataFrame(list(map(_row, checks)), _SCHEMA, orient="row")
-    return Checks(f"Checks of {fit.formula}", table, notes, tuple(checks))
+    return Checks(f"Checks of {fit.formula}", table, fit.notes, tuple(checks), omitted)
 
 
 def _row(found: Check) -> tuple[str | float | None, ...]:

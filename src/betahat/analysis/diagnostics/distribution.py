@@ -40,7 +40,8 @@ def equal_variance(evidence: Evidence) -> Check:
     allowed_for = fit.require_inference("check()").covariance.meat is not None
     harm = "The intervals and p-values may be wrong."
     if allowed_for:
-        harm = "The standard errors allow for this, but the range of a single prediction does not."
+        harm = "The standard errors allow for this."
+        harm += " The range of a single prediction does not." if fit.has_prediction_interval else ""
     else:
         cures.insert(0, remedies.robust(fit))
     return Check(

@@ -94,7 +94,8 @@ class Evidence:
         # Powers of the centred fitted values span the same space, and keep their digits.
         self.direction = np.append(np.zeros(first), inference.effects[first:])
         self.direction /= np.linalg.norm(self.direction) or 1
-        self.terms = curve_terms(fit.design) if fit.design.is_plain else []
+        terms = curve_terms(fit.design) if fit.design.is_plain else []
+        self.terms = [term for term in terms if not np.isnan(fit.predictor.estimates[term.start])]
         length = root.weight**0.5
         places = [term.start for term in self.terms]
         sizes = np.where(root.spread[places] > 0, root.spread[places] / length, 1)

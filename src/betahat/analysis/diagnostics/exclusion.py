@@ -1,4 +1,4 @@
-"""A `where` condition that leaves out given rows, by their values."""
+"""A `where` condition that leaves out given rows, by their labels or their values."""
 
 from collections.abc import Sequence
 from operator import add, or_
@@ -16,6 +16,16 @@ from betahat.numerics.block import Array
 
 
 def condition_without(fit: Fit, places: Sequence[int]) -> str:
+    """With any condition that the fit already has."""
+    rows = fit.require_rows("check()")
+    if (labels := rows.own_labels(places)) is None:
+        conditions = _by_values(fit, places)
+    else:
+        conditions = [_differs(labels.name, label, TEXT) for label in labels.cast(pl.String)]
+    return " & ".join(dict.fromkeys([f"({rows.where})", *conditions] if rows.where else conditions))
+
+
+def _by_values(fit: Fit, places: Sequence[int]) -> list[str]:
     """Each row is known by as few of the model's columns as tell it from the others, the response
     first. A row that is the same in all of them goes with it."""
     design, rows = fit.design, fit.require_rows("check()").in_order()
@@ -48,7 +58,7 @@ def condition_without(fit: Fit, places: Sequence[int]) -> str:
         needed = counts.index(counts[len(target) - 1]) + 1
         tests = [_differs(k, v, design.kinds[k]) for k, v in list(target.items())[:needed]]
         conditions.append(tests[0] if needed == 1 else f"({' | '.join(tests)})")
-    return " & ".join(dict.fromkeys([f"({rows.where})", *conditions] if rows.where else conditions))
+    return conditions
 
 
 def _differs(name: str, value: Any, kind: str) -> str:

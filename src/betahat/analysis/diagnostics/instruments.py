@@ -23,7 +23,7 @@ def instrument_checks(fit: Fit, instruments: Instruments) -> Iterator[Check]:
     if not test.exists:
         finding = "These rows cannot show whether the instruments are needed."
     elif test.p_value < 0.05:
-        finding = f"Without the instruments, the results for {instrumented} would be biased."
+        finding = f"The results for {instrumented} differ clearly without the instruments."
     else:
         finding = (
             f"There is no clear sign that instruments are needed for {instrumented}. A fit without "

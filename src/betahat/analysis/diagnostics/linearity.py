@@ -65,12 +65,12 @@ def linearity(evidence: Evidence, is_uneven: bool) -> Check:
             cures += remedies.log_predictor(fit, terms[0])
         cures.append(remedies.curve(fit, family, first, _degree(evidence, own[0].place)))
     else:
-        finding = (
-            "The model's errors bend with its predictions, but with no one predictor. One "
-            "predictor's effect may depend on another's."
-        )
+        finding = "The model misses a pattern in the data, though not a curve in any one predictor."
+        if fit.design.predictors[1:]:
+            finding += " One predictor's effect may depend on another's."
     if reset.p_value < 0.05 and evidence.sums.added.residual[_FITTED, 0] > 0:  # it bends upwards
         cures += remedies.log_response(fit)
+    cures += () if terms else remedies.interaction(fit)
     return Check(
         "linearity",
         test.verdict(*_SHARES),

@@ -47,7 +47,9 @@ def outliers(evidence: Evidence) -> Check:
             f"In {count(fit.nobs, 'row')}, that {'seldom happens' if is_rare else 'can happen'} "
             "by chance.",
         ]
-    said += _shifts(fit, list(dict.fromkeys([*heavy, *moving])), named, extreme.moving)
+    shifts = _shifts(fit, list(dict.fromkeys([*heavy, *moving])), named, extreme.moving)
+    # What calls for the warning comes first.
+    said = [*shifts, *said] if heavy and not far else [*said, *shifts]
     if not far and not heavy:
         if remark := bool(moving) or (is_rare and bool(noticed)):
             said.append("This is not enough for a warning, but it is worth a look.")
@@ -107,7 +109,7 @@ def _distances(
         values = scale.undo(np.array([row.observed, row.observed - row.resid / (1 - row.hat)]))
         if np.isfinite(values).all():
             actual, expected = with_interval(values.tolist())
-            if (typed := rounded(values[0], 7)) == rounded(values[0], 14):
+            if (typed := rounded(values[0], 9)) == rounded(values[0], 14):
                 actual = typed  # in full, so that it can be looked up
             name = scale.inner.text
             said.append(

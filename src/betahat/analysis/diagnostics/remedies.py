@@ -37,6 +37,17 @@ def curve(fit: Fit, terms: Sequence[Term], name: str, degree: int) -> Remedy:
     return _refit("curve", f"Add a curve in {name}", f"Allow for {kind} in {name}.", formula)
 
 
+def interaction(fit: Fit) -> tuple[Remedy, ...]:
+    """None unless there is only one to try."""
+    terms = fit.design.terms
+    if len(fit.design.predictors) != 2 or [len(term.variables) for term in terms] != [1, 1]:
+        return ()
+    first, second = (term_name(fit.design, term) for term in terms)
+    words = f"Let the effect of {first} depend on {second}."
+    formula = _edited(fit, add=":".join(term.label for term in terms))
+    return (_refit("interaction", "Add an interaction", words, formula),)
+
+
 def log_predictor(fit: Fit, term: Term) -> tuple[Remedy, ...]:
     """None unless it is a plain column, used once, of positive numbers far apart in size."""
     design, name = fit.design, fit.design.plain_columns.get(term.start)

@@ -1,7 +1,7 @@
 """A formula and its value, as text and as LaTeX. Users' names appear only in the text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,13 @@ _LATEX = {
 }
 
 
+Spell = Callable[[float, bool], str]  # a number, and whether it is a p-value
+
+
+def in_full(value: float, is_p: bool) -> str:
+    return p_value(value, 4) if is_p or np.isnan(value) else f"{value + 0.0:.7g}"
+
+
 @dataclass(frozen=True)
 class Equation:
     """`formula` is our own text, in which words are upright and √[...] is a root."""
@@ -32,11 +39,10 @@ class Equation:
     value: float | Array
     rows: Sequence[str] = ()
     columns: Sequence[str] = ()
+    spell: Spell = in_full
 
     def _number(self, value: float) -> str:
-        if self.name.endswith("p_value") or np.isnan(value):
-            return p_value(value, 4)
-        return f"{value + 0.0:.7g}"
+        return self.spell(value, self.name.endswith("p_value"))
 
     def _cells(self, gap: str) -> tuple[list[int | None], list[int | None], list[list[str]]]:
         matrix = np.reshape(self.value, (len(self.rows), -1))
@@ -50,7 +56,7 @@ class Equation:
     def sections(self) -> list[Section]:
         formula = self.formula.replace("[", "(").replace("]", ")")
         if not isinstance(self.value, np.ndarray):
-            return [f"{formula} = {self._number(self.value)}"]
+            return [f"{formula} = {self._number(self.value)}".replace("= <", "<")]
         rows, columns, cells = self._cells("...")
         header = ["..." if j is None else (self.columns or [""])[j] for j in columns]
         body = [["..." if i is None else self.rows[i], *row] for i, row in zip(rows, cells)]

@@ -1,7 +1,7 @@
 """`working`: a least-squares fit, calculated step by step with its own numbers."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from operator import add
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.analysis.explanation.equations import MOST_ROWS, Equation
+from betahat.analysis.explanation.equations import MOST_ROWS, Equation, Spell, in_full
 from betahat.display import Heading, Printable, Section, as_html, note_sections
-from betahat.errors import count, listing, suggestion
+from betahat.errors import count, suggestion
 from betahat.models.fit import Fit, as_fit
 from betahat.models.row_values import RowStatistics
 from betahat.numerics.block import Array
@@ -80,8 +80,6 @@ def _inverse(solution: Solution, meat: Array | None = None) -> Array:
 def _setting(fit: Fit) -> str:
     design, names = fit.design, _names(fit)
     text = f"X has n = {count(fit.nobs, 'row')} and k = {count(len(names), 'column')}"
-    if names:
-        text += f": {listing(names, 20)}"
     text += f". y is {' − '.join([str(design.response), *design.offsets])}."
     if design.weights:
         text += f" W is diagonal, and holds the weights w, from {design.weights}."
@@ -93,8 +91,9 @@ def _setting(fit: Fit) -> str:
 def _estimates(fit: Fit, gram: Array, z: Array, per_row: Array) -> Iterator[Step]:
     design, solution, names = fit.design, _solution(fit), _names(fit)
     kept, w = solution.kept, "W" if design.weights else ""
-    rows = [f"row {row:.0f}" for row in per_row[:, 0]]
-    yield Heading(f"The working for {fit.formula}")
+    labels = (name.label for name in fit.require_rows("working()").names(per_row[:, 0]))
+    rows = [f"row {label}" if label.isdigit() else label for label in labels]
+    yield Heading("The calculation, step by step")
     yield _setting(fit)
     yield Equation("X", "X", z[:, kept], rows, names)
     yield Equation("y", "y", z[:, -1], rows)
@@ -231,9 +230,18 @@ class Working(Printable, Mapping[str, Any]):
         return [*filled, *note_sections(self.fit.notes)]
 
     def sections(self) -> list[Section]:
+        return self.spelt({}, in_full)
+
+    def spelt(self, names: Mapping[str, str], spell: Spell) -> list[Section]:
+        """The sections, with other names for the coefficients and another way to write numbers."""
         sections: list[Section] = []
         was_number = False
         for step in self._shown():
+            if isinstance(step, Equation):
+                rows, columns = (
+                    [names.get(n, n) for n in own] for own in (step.rows, step.columns)
+                )
+                step = replace(step, rows=rows, columns=columns, spell=spell)
             is_number = isinstance(step, Equation) and not step.rows
             parts = step.sections() if isinstance(step, Equation) else [step]
             if is_number and was_number:  # a run of numbers makes one paragraph

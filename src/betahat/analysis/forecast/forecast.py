@@ -10,6 +10,7 @@ import polars as pl
 from betahat.analysis.arguments import require_whole
 from betahat.analysis.forecast.time_column import as_numbers, as_times, continued, find_time
 from betahat.analysis.inference.contrasts import labelled, unused_name
+from betahat.analysis.wording.names import response_name
 from betahat.data.kinds import DATE, as_kind
 from betahat.data.sources.frames import Names
 from betahat.data.sources.input_table import Data
@@ -104,6 +105,7 @@ def forecast(
     several = future.height > periods
     labels = future.to_dict() if several else {time: future[time]}
     table = labelled(labels, table)
+    notes += [] if several else map(_assumed, future.drop(time))
     if blank := table["fit"].null_count():
         notes.append(
             f"There is no forecast for {count(blank, 'row')}, where a predictor is missing or the "
@@ -123,22 +125,29 @@ def forecast(
     )
 
 
+def _assumed(column: pl.Series) -> str:
+    """The table does not show what was given for the other predictors."""
+    values = [f"{v:,.10g}" if isinstance(v, float) else str(v) for v in column.head(13)]
+    if column.n_unique() == 1:
+        return f"The forecast assumes that {column.name} is {values[0]}."
+    which = listing(values, 12) if len(column) < 13 else f"{', '.join(values[:12])} and so on"
+    return f"The forecast assumes that {column.name} is, in turn, {which}."
+
+
 def _has_limits(fit: Fit) -> bool:
     return fit.inference is not None and fit.estimator.quantile is None and fit.design.is_plain
 
 
 def _scale(fit: Fit, asked: Scale) -> tuple[Scale, str, list[str]]:
     """The scale that can be had, what is forecast on it, and a note that says so."""
-    response, way_back = str(fit.design.response), response_scale(fit.design)
+    response, way_back = response_name(fit.design), response_scale(fit.design)
     is_mean = fit.estimator.quantile is None
     if not way_back.response.args:
         return "model", way_back.response.text, []
     if asked == "model" or not way_back.complete or (is_mean and not way_back.has_mean):
         return "model", response, [f"The forecast is of {response}, as the formula has it."]
     column = way_back.inner.text
-    note = f"The model is of {response}; the forecast is in the units of {column}."
-    if is_mean and way_back.gain is None:
-        note += " It is the mean, corrected by Duan's smearing."
+    note = f"The model is of {response}, but the forecast is in the units of {column}."
     return "response", column, [note]
 
 

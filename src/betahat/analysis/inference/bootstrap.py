@@ -30,6 +30,7 @@ class Bootstrap(Result):
 
     draws: pl.DataFrame
     level: float
+    fit: Fit
 
 
 def bootstrap(
@@ -82,7 +83,9 @@ def bootstrap(
     notes = _left_out_notes({k: x for k, x in drawn.items() if not np.isnan(estimates[k])})
     if resampler.units < _FEW_UNITS:
         notes.append(f"With {units}, bootstrap intervals tend to be too short.")
-    return Bootstrap(title, frame(table), [*notes, *fit.notes], draws=frame(drawn), level=level)
+    return Bootstrap(
+        title, frame(table), [*notes, *fit.notes], draws=frame(drawn), level=level, fit=fit
+    )
 
 
 def _require_resampling(fit: Fit) -> None:

@@ -1,10 +1,12 @@
 """The absorbed effects, and the first stage of two-stage least squares, as tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from betahat.analysis.arguments import covariance_notes
-from betahat.display import Heading, Result, Section, frame_table, note_sections
+from betahat.display import Heading, Hint, Result, Section, frame_table, note_sections
 from betahat.errors import NotAvailable, listing
 from betahat.models.fit import Fit, as_fit
 from betahat.models.instruments import WEAK
@@ -19,8 +21,9 @@ class FixedEffects(Result):
     def sections(self) -> list[Section]:
         shown = self.table.filter(pl.int_range(pl.len()).over("factor") < _SHOWN_LEVELS)
         hidden = len(self.table) - len(shown)
-        more = [f"tidy() has the other {hidden:,} too."] if hidden else []
-        return [Heading(self.title), frame_table(shown), *more, *note_sections(self.notes)]
+        more = [Hint(f"tidy() has the other {hidden:,} too.")] if hidden else []
+        table = replace(frame_table(shown), frame=self.table)
+        return [Heading(self.title), table, *more, *note_sections(self.notes)]
 
 
 def fixed_effects(fit: Fit) -> FixedEffects:

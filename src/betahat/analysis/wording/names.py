@@ -9,7 +9,7 @@ from betahat.formula.design import INTERCEPT, Design, Term
 from betahat.formula.functions import calls, width
 from betahat.formula.levels import Levels
 from betahat.formula.meaning import unwrapped
-from betahat.formula.syntax import Node
+from betahat.formula.syntax import Node, parse
 from betahat.models.fit import Model
 
 Part = tuple[str, str | None]
@@ -55,6 +55,11 @@ def expression(node: Node) -> str:
         parts = [f"{word} = {part}" if word else part for word, part in zip(node.words, parts)]
         return f"{node.text}({', '.join(parts)})"
     return node.text
+
+
+def condition(where: str) -> str:
+    """'Listing ≠ H-1058 and year ≥ 2020'."""
+    return expression(parse(where, str))
 
 
 def variable_name(design: Design, node: Node) -> str:

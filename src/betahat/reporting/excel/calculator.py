@@ -8,7 +8,7 @@ import numpy as np
 from xlsxwriter.utility import xl_range, xl_range_abs, xl_rowcol_to_cell
 
 from betahat.analysis.explanation.inputs import Inputs
-from betahat.analysis.wording.names import response_name, unquoted
+from betahat.analysis.wording.names import absorbed_names, response_name, unquoted
 from betahat.analysis.wording.numbers import figures, percent
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.errors import BetahatError, listing
@@ -19,7 +19,6 @@ from betahat.formula.response import response_scale
 from betahat.models.fit import Fit, Scale
 from betahat.models.prediction import Interval
 from betahat.numerics.covariance import critical
-from betahat.reporting.coefficients import absorbed_names
 from betahat.reporting.excel.cells import DAY, MOMENT, Book, Sheet, number_format
 from betahat.reporting.excel.dates import date_columns, excel_dates
 from betahat.reporting.excel.workings import Constants, Steps
@@ -46,7 +45,7 @@ def write_calculator(book: Book, number: str, inputs: Inputs, level: float) -> N
         sheet.text(1, 0, f"This sheet has no formulas for a model with {cause}.")
         return
     calculator.write(sheet, rows)
-    calculator.constants.write(book.sheet(calculator.constants.name))
+    calculator.constants.write(book.hidden_sheet(calculator.constants.name))
 
 
 def _require_simple(fit: Fit) -> None:

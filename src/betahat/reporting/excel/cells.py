@@ -55,6 +55,11 @@ class Book:
         self.sheets.append(Sheet(self, name))
         return self.sheets[-1]
 
+    def hidden_sheet(self, title: str) -> "Sheet":
+        """For what formulas and charts refer to."""
+        (sheet := self.sheet(title)).cells.hide()
+        return sheet
+
     def format(self, style: str, **more: Any) -> Any:
         if (key := (style, *more.items())) not in self._formats:
             self._formats[key] = self.workbook.add_format(_STYLES[style] | more)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from betahat.analysis.diagnostics.row_sample import SHOWN_ROWS, RowSample
-from betahat.analysis.wording.names import coefficient_names, response_name, unquoted
+from betahat.analysis.wording.names import coefficient_names, response_name
 from betahat.analysis.wording.numbers import p_text
 from betahat.data.writing import EXCEL_ROWS
 from betahat.display import Note, Table
@@ -16,7 +16,13 @@ from betahat.formula.design import INTERCEPT
 from betahat.formula.functions.dates import EXCEL_1970
 from betahat.models.fit import Fit, Model
 from betahat.numerics.block import Array
-from betahat.reporting.coefficients import ARBITRARY, footnotes, model_name, shown_estimates
+from betahat.reporting.coefficients import (
+    ARBITRARY,
+    footnotes,
+    model_name,
+    readable_notes,
+    shown_estimates,
+)
 from betahat.reporting.document import Block, Cell
 from betahat.reporting.excel.cells import Book, Sheet
 from betahat.reporting.excel.dates import excel_dates, for_excels_dates
@@ -45,7 +51,7 @@ def _estimates(model: Model, level: float) -> tuple[pl.DataFrame, list[str]]:
     return table.with_columns(term=names).drop("label", "is_arbitrary"), notes
 
 
-def write_tables(sheet: Sheet, model: Model, level: float) -> None:
+def write_tables(sheet: Sheet, title: str, model: Model, level: float) -> None:
     """For any other model."""
     parts: list[tuple[str, list[Block]]] = []
     if model.has_estimates:
@@ -55,8 +61,8 @@ def write_tables(sheet: Sheet, model: Model, level: float) -> None:
     if path := model.penalty_path:
         along = path.path if path.cv is None else path.cv
         parts.append(("Along the path", [*readable(along, most=SHOWN_ROWS)]))
-    parts[0][1].extend(Note(unquoted(note)) for note in model.notes)
-    write_parts(sheet, model_name(model), parts)
+    parts[0][1].extend(map(Note, [f"The model: {model_name(model)}.", *readable_notes(model)]))
+    write_parts(sheet, title, parts)
 
 
 def _whole_fit(model: Model) -> Table:
@@ -67,7 +73,11 @@ def _whole_fit(model: Model) -> Table:
 def write_tools_layout(sheet: Sheet, fit: Fit, level: float, sample: RowSample | None) -> int:
     """Gives the first free row at the side, under the notes."""
     _summary(sheet, fit)
-    notes = [f"{model_name(fit)}.", *_coefficients(sheet, fit, level), *map(unquoted, fit.notes)]
+    notes = [
+        f"The model: {model_name(fit)}.",
+        *_coefficients(sheet, fit, level),
+        *readable_notes(fit),
+    ]
     if fit.require_inference("This sheet").covariance.meat is not None:
         notes.append("F is Wald's, from the same standard errors.")
     top = len(fit.design.names) + 19
@@ -164,7 +174,9 @@ def write_rows(book: Book, title: str, fit: Fit, sample: RowSample) -> None:
     names, y = fit.require_rows("This sheet").identifiers(sample["row"]), response_name(fit.design)
     sheet = book.sheet(title)
     for j, column in enumerate(names):
-        sheet.put(0, j, [column.name], "head")
+        sheet.put(
+            0, j, [column.name], "head", align="left" if column.dtype == pl.String else "right"
+        )
         sheet.widen(j, column.name)
         for i, value in enumerate(column.to_list(), 1):
             sheet.put(i, j, [value])
@@ -175,7 +187,7 @@ def write_rows(book: Book, title: str, fit: Fit, sample: RowSample) -> None:
         sample["fitted"],
         sample["resid"],
     )
-    dates = excel_dates(fit)[:1]
+    dates = [name for name in excel_dates(fit)[:1] if name not in names.columns]
     heads, columns = dates + heads, (*(sample.columns[d] + EXCEL_1970 for d in dates), *columns)
     sheet.columns(0, names.width, heads, columns, dates=[names.width] if dates else [])
     sheet.cells.freeze_panes(1, 0)

@@ -68,14 +68,14 @@ def _write_document(book: Book, name: str, document: Document, with_charts: bool
 def _write_model(book: Book, number: str, model: Model, contents: Contents) -> None:
     """Its sheets' names end in `number`."""
     level, fit, own = contents.level, model.regression, FitParts(model, contents.level)
+    title = own.title if number else contents.title or own.title
     sheet = book.sheet(f"Regression{number}")
     sample = all_of_the_rows(fit, contents.all_rows) if fit and fit.has_estimates else None
     if fit and has_tools_layout(fit):
         corner = write_tools_layout(sheet, fit, level, sample), SIDE
     else:
-        write_tables(sheet, model, level)
+        write_tables(sheet, title, model, level)
         corner = 0, len(sheet.widths) + 1
-    title = own.title if number else contents.title or own.title
     words = [Part("effects", "Effects", own.effects_in_words)]  # the numbers have their own sheet
     conclusion, *others = (p for p in own.parts() if p.key not in ("coefficients", "data"))
     _write_document(
@@ -86,7 +86,7 @@ def _write_model(book: Book, number: str, model: Model, contents: Contents) -> N
     if fit and sample:
         write_rows(book, f"Rows{number}", fit, sample)
     if fit and fit.rows and fit.has_estimates:
-        write_charts(sheet, *corner, book.sheet(f"Chart data{number}"), fit)
+        write_charts(sheet, *corner, book.hidden_sheet(f"Chart data{number}"), fit)
 
 
 def _write_description(book: Book, title: str, description: Description, all_rows: bool) -> None:

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.analysis.wording.names import coefficient_names, response_name, term_name, unquoted
+from betahat.analysis.wording.names import (
+    absorbed_names,
+    coefficient_names,
+    condition,
+    response_name,
+    term_name,
+    unquoted,
+)
 from betahat.errors import listing
 from betahat.formula.design import INTERCEPT, Term
 from betahat.formula.functions import width
@@ -17,7 +24,6 @@ from betahat.models.fit import Fit, Model, as_fit
 from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
 from betahat.reporting.coefficients import (
-    absorbed_names,
     kind_of_errors,
     names_in,
     reference_levels,
@@ -134,7 +140,7 @@ class Column:
         return [
             instruments,
             design.weights and f"Weighted by {self.labels.get(design.weights, design.weights)}",
-            f"Rows where {unquoted(where)}" if where else None,
+            f"Rows where {condition(where)}" if where else None,
             "Coefficients of zero are left out" if fit.penalty_path else None,
             None if design.has_constant else "There is no intercept, so R² is uncentred",
         ]

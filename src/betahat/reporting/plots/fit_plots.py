@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from betahat.analysis.diagnostics.partial_residuals import curve_terms
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.explanation.inputs import Input, Inputs
-from betahat.analysis.wording.names import unquoted
+from betahat.analysis.wording.names import absorbed_names, unquoted
 from betahat.analysis.wording.numbers import percent
 from betahat.errors import BetahatError, listing
 from betahat.models.fit import Fit, Model
 from betahat.models.prediction import Interval
 from betahat.numerics.block import Array
-from betahat.reporting.coefficients import absorbed_names, described_columns, time_columns
+from betahat.reporting.coefficients import described_columns, time_columns
 from betahat.reporting.plots.data_plots import DataPlots
 from betahat.reporting.plots.drawing import Drawing
 from betahat.reporting.plots.model_plots import ModelPlots

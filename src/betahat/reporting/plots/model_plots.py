@@ -152,7 +152,7 @@ class ModelPlots(Plots):
         def draw(ax: Axes) -> None:
             ax.vlines(x, error - spread, error + spread, GREY, lw=0.8)
             ax.plot(x, error, "o", color=RED, ms=3)
-            legend(ax, self.lambda_axis(ax))
+            legend(ax, self.lambda_axis(ax), loc="upper left", bbox_to_anchor=(1, 1))
             label(ax, "Cross-validation", "Penalty (lambda)", "Mean squared error")
 
     def profile(self, drawing: Drawing) -> None:

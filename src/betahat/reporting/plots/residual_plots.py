@@ -15,6 +15,7 @@ from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import coefficient_names, modelled, response_name
 from betahat.analysis.wording.numbers import rounded
 from betahat.data.kinds import DATE
+from betahat.formula.response import response_scale
 from betahat.numerics.block import Array
 from betahat.numerics.lowess import smooth
 from betahat.reporting.coefficients import time_columns
@@ -222,17 +223,19 @@ class ResidualPlots:
             self.rows_for(drawing),
             drawing.chosen(time_columns(self.inputs.design), 1)[0],
         )
-        columns = sample.columns[name], sample["observed"], sample["fitted"]
+        columns, y = [sample.columns[name], sample["observed"], sample["fitted"]], self.y
+        if (scale := response_scale(self.inputs.design)).log and scale.complete:
+            columns[1:], y = map(scale.undo, columns[1:]), scale.inner.text
         when, observed, fitted = over_time(drawing, *(x[sample["drawn"]] for x in columns))
 
         @drawing.add
         def draw(ax: Axes) -> None:
             (actual,) = ax.plot(when, observed, color=INK, lw=0.7, alpha=0.6)
             if len(when) == len(sample["row"]):
-                self.against(ax, name, sample["observed"])
+                self.against(ax, name, columns[1])
             (model,) = ax.plot(when, fitted, color=BLUE, lw=1.8)
             legend(ax, [(actual, "Observed"), (model, "Predicted")])
-            label(ax, "The fit over time", self.axis(ax, name), self.y)
+            label(ax, "The fit over time", self.axis(ax, name), y)
 
     def component(self, drawing: Drawing) -> None:
         """Component-plus-residual plots."""

@@ -13,7 +13,7 @@ from betahat.analysis.inference.bootstrap import Bootstrap
 from betahat.analysis.inference.means import Means
 from betahat.analysis.selection.subsets import Criterion, Subsets
 from betahat.analysis.wording.calendar import reading_order
-from betahat.analysis.wording.names import response_name, unquoted
+from betahat.analysis.wording.names import coefficient_names, response_name, unquoted
 from betahat.analysis.wording.numbers import percent
 from betahat.errors import BetahatError
 from betahat.reporting.plots.drawing import Drawing, Plots, over_time
@@ -144,7 +144,7 @@ class BootstrapPlots(Plots):
         self.result = result
 
     def draws(self, drawing: Drawing) -> None:
-        result = self.result
+        result, names = self.result, coefficient_names(self.result.fit, False)
         drawing.remark(f"The lines mark the estimate and its {percent(result.level)} interval.")
 
         def draw(name: str, ax: Axes) -> None:
@@ -155,7 +155,7 @@ class BootstrapPlots(Plots):
             for value, dashes in zip(marks, ("-", "--", "--")):
                 if value is not None:
                     ax.axvline(value, color=RED, ls=dashes, lw=1.2)
-            label(ax, "", unquoted(name), "Draws")
+            label(ax, "", names.get(name, unquoted(name)), "Draws")
 
         for name in drawing.chosen(result.draws.columns):
             drawing.add(partial(draw, name))

@@ -163,7 +163,11 @@ def tag(ax: Axes, x: Array, y: Array, names: Mapping[int, str]) -> None:
             centre = points[j] + side * (half + 4)
             low, high = centre - half, centre + half
             box = Bbox([low, high])
-            if (low > 0).all() and (high < size + 4).all() and not box.count_overlaps(taken):
+            if (
+                (low > 0).all()
+                and (high < size + 4).all()
+                and not box.padded(4).count_overlaps(taken)
+            ):
                 options.append((box.padded(2).count_contains(points), order, box))
         if options:
             _, order, box = min(options)
