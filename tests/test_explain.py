@@ -367,3 +367,54 @@ def test_absorbed_effects_and_instruments():
     fit = bh.lm("wage ~ hours + union | training ~ near + fee", jobs)
     assert [each.subject for each in tagged(fit, Tag.LARGEST)] == ["training"]
     assert "from near and fee to wage runs through training" in tagged(fit, Tag.CAVEAT)[0].text
+
+
+def conclusion(fit):
+    return bh.explain(fit).about("conclusion")
+
+
+def test_a_missed_pattern_is_told_before_any_effect(cars):
+    x, e = np.linspace(-3, 3, 80), np.random.default_rng(0).normal(size=80)
+    for fit in bh.lm("y ~ x", {"x": x, "y": x**2 + e}), bh.lm("mpg ~ 0 + wt", cars):
+        first, second, *_ = conclusion(fit)
+        assert "rows show no" not in first and second.startswith("It misses a clear pattern")
+    assert "misses a clear" not in text(bh.lm("y ~ x", {"x": x, "y": x + e}))
+
+
+def test_one_remedy_for_several_warnings_is_the_one_advised():
+    x, e = np.random.default_rng(0).normal(size=(2, 300))
+    steps = tagged(bh.lm("y ~ x", {"x": x, "y": np.exp(x / 2 + e / 4)}), Tag.TO_DO)
+    assert steps[1].subject == "linearity" and "Try the logarithm of y" in steps[1].text
+    assert "Use robust" not in " ".join(step.text for step in steps)
+
+
+def test_a_mild_outlier_in_a_funnel_is_not_blamed_for_it():
+    x, e = np.linspace(0, 10, 200), np.random.default_rng(0).normal(size=200)
+    e[-5] = -2.7
+    steps = tagged(bh.lm("y ~ x", {"x": x, "y": x + x * e}), Tag.TO_DO)
+    subjects = [step.subject for step in steps]
+    assert subjects.index("equal_variance") < subjects.index("outliers")
+
+
+@pytest.mark.parametrize("right", ["x * g", "g / x"])
+def test_a_gap_is_said_to_vary_only_where_that_is_clear(right):
+    (x, e), g = np.random.default_rng(0).normal(size=(2, 200)), np.arange(200) % 2
+    for slopes, is_clear in ((3, False), (3 + g, True)):
+        data = {"x": x, "g": np.where(g, "b", "a"), "y": slopes * x + 2 * g + e}
+        for each in tagged(bh.lm(f"y ~ {right}", data), Tag.LARGEST):
+            assert ("The gap varies with" in each.text) == is_clear
+
+
+def test_times_and_units_are_said_as_people_say_them():
+    words = text(bh.lm("sales ~ date + month(date)", bh.dataset("sales")))
+    assert "higher in Dec than in Feb" in words and "on 2024-04-01 than on 2018-09-01" in words
+    words = text(bh.lm(HOUSES.format("District"), bh.dataset("houses")))
+    assert "$141 higher for each extra sq ft" in words and "$571 lower for each extra year" in words
+
+
+def test_what_was_not_checked_or_is_weighted_is_said(cars):
+    assert "With only 32 rows" in tagged(bh.lm("mpg ~ wt * hp", cars), Tag.ALL_CLEAR)[0].text
+    for fit in bh.lm("mpg ~ wt | cyl", cars), bh.lasso("mpg ~ wt + hp", cars):
+        assert tagged(fit, Tag.UNCHECKED)
+    weighted = bh.lm("mpg ~ wt", cars, weights="hp")
+    assert "weighted variation" in conclusion(weighted)[0] and "evenly" not in text(weighted)

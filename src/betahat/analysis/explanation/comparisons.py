@@ -1,6 +1,7 @@
 """Which values of an input to compare, and the contrast of the coefficients that does it."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice, pairwise, product
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from betahat.numerics.block import Array
 MOST_COMPARISONS, _FEW_COMPARISONS = 24, 6  # of one input
 # The least range of dates, in days, for each step.
 _PERIODS = ((1000, 365.25, "year"), (120, 365.25 / 12, "month"), (1, 1, "day"), (0, 1 / 24, "hour"))
+# A name that is a unit, or ends with one in brackets.
+_UNIT = re.compile(r"(?i)(?:^|\()(year|month|week|day|hour|minute|mile|sq ft|m²|km|cm|kg|lb)s?\)?$")
 
 Point = Mapping[Input, Any]
 
@@ -58,8 +61,8 @@ def step(inputs: Inputs, one: Input) -> Comparison | None:
         amount = rounded(size)
     else:
         return None
-    unit = "year" if node.kind == "call" and node.text == "year" else "extra unit"
-    per = f"for each {unit}" if amount == "1" else f"for each rise of {amount}"
+    unit = found[1].lower() if (found := _UNIT.search(name)) else "unit"
+    per = f"for each extra {unit}" if amount == "1" else f"for each rise of {amount}"
     return _step(label, size, f"{name} is {amount} higher", per)
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from betahat.analysis.diagnostics.check import Checks, can_be_checked, check
 from betahat.analysis.diagnostics.row_sample import RowSample
-from betahat.analysis.explanation.cautions import cautions, findings, to_do
+from betahat.analysis.explanation.cautions import cautions, doubt, findings, to_do
 from betahat.analysis.explanation.effects import effects
 from betahat.analysis.explanation.example import example
 from betahat.analysis.explanation.fitted_equation import equation, intercept
@@ -93,10 +93,12 @@ def _of_formula(inputs: Inputs, y: Response, checks: Checks | None) -> Iterator[
     fit = inputs.fit
     largest = list(largest_effects(inputs, y))
     yield answer(inputs, y, any(part.tag != Tag.UNCLEAR for part in largest))
+    if checks:
+        yield from doubt(checks)
     yield from largest
     yield from trust(inputs, y)
     if checks:
-        yield from to_do(checks)
+        yield from to_do(fit, checks)
     yield from quality(fit, y)
     yield from equation(fit)
     yield from effects(inputs, y)

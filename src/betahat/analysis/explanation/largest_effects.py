@@ -13,11 +13,14 @@ from betahat.analysis.explanation.inputs import Choices, Input, Inputs
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
 from betahat.analysis.wording.numbers import with_interval
+from betahat.data.kinds import DATE
 from betahat.errors import listing
+from betahat.formula.meaning import unwrapped
 
 _MOST_TOLD = 3
 _FEW_TESTS = 10  # past which a link must be clear by Bonferroni's rule
 _FEW_LEVELS, _MOST_LEVELS = 20, 200
+_PREPOSITIONS = {"year": "in", "quarter": "in", "month": "in", "weekday": "on"}
 
 
 class _Gap(NamedTuple):
@@ -31,7 +34,8 @@ class _Links(NamedTuple):
     clear: list[Input]
     unclear: list[Input]
     unknown: list[Input]  # not identified, or with no test
-    tested: int  # how many Bonferroni's rule allows for
+    tested: int = 1  # how many Bonferroni's rule allows for
+    overall: bool = True  # whether all of them together have a clear link
 
 
 def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
@@ -53,7 +57,7 @@ def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
         if len(smaller) > 6 and len(inputs.terms) > MOST_INPUTS:  # not all were counted
             which = listing([*smaller[:6], "others"])
         yield Sentence(Tag.SMALLER, f"{start} {which}.")
-    if links.unclear and len(inputs.terms) > 1:
+    if links.unclear and len(inputs.terms) > 1 and (links.clear or links.overall):
         yield Sentence(Tag.UNCLEAR, _unclear(inputs, links))
     if links.unknown:
         which = listing(map(inputs.name, links.unknown), 6)
@@ -66,15 +70,17 @@ def _links(inputs: Inputs, y: Response) -> _Links:
     if not is_testable(fit):  # any limits that it has are all that there is to go by
         gaps = filter(None, (_gap(inputs, y, one) for one in likeliest if fit.inference))
         unclear = [gap.one for gap in gaps if not gap.values[0] or math.prod(gap.values[1:]) <= 0]
-        return _Links([one for one in likeliest if one not in unclear], unclear, unknown, 1)
+        return _Links([one for one in likeliest if one not in unclear], unclear, unknown)
     overall = fit.require_inference("explain()").overall_test.p_value
-    tested = max(len(used), 1) if len(used) > _FEW_TESTS or overall >= 1 - y.level else 1
+    is_doubted = overall >= 1 - y.level
+    tested = max(len(used), 1) if len(used) > _FEW_TESTS or is_doubted else 1
     p = {one: joint_p(fit, inputs.terms[one], inputs.labels(one)) * tested for one in likeliest}
     return _Links(
         [one for one in p if p[one] < 1 - y.level],
         [one for one in p if p[one] >= 1 - y.level],
         [*unknown, *(one for one in p if math.isnan(p[one]))],
         tested,
+        not is_doubted,
     )
 
 
@@ -86,7 +92,7 @@ def _unclear(inputs: Inputs, links: _Links) -> str:
             which = "most of the rest"
         elif len(links.unclear) > 6:
             which = f"the remaining {len(links.unclear)}"
-        text = f"Given the other predictors, there is no clear link with {which}"
+        text = f"Given the other predictors, the model finds no clear link with {which}"
     return (
         f"{text}, allowing for the {links.tested:,} tests made." if links.tested > 1 else f"{text}."
     )
@@ -125,8 +131,18 @@ def _gap(inputs: Inputs, y: Response, one: Input) -> _Gap | None:
         return None
     (a, start), (b, end) = values[low], values[high]
     words = f"where {inputs.name(one)} is {end} rather than {start}"
+    if when := _preposition(inputs, one):
+        words = f"{when} {end} than {when} {start}"
     turns = is_number and high - low < len(values) - 1
     return _Gap(one, Comparison(words, {one: a}, {one: b}), found, turns)
+
+
+def _preposition(inputs: Inputs, one: Input) -> str | None:
+    """For a time: 'in Dec than in Feb'."""
+    if not one.whole:
+        return "on" if inputs.design.kinds[one.key] == DATE else None
+    node = unwrapped(inputs.design.nodes[one.key])
+    return _PREPOSITIONS.get(node.text) if node.kind == "call" else None
 
 
 def _sentence(inputs: Inputs, y: Response, gap: _Gap, start: str) -> Sentence:
@@ -160,9 +176,20 @@ def _dependence(inputs: Inputs, y: Response, gap: _Gap, partners: Sequence[Input
         sizes = estimated(inputs.fit, contrasts(inputs, gap.one, at), y.level)[:, 0]
         if np.isfinite(sizes).all():
             ends = [(float(sizes[j]), choices[j][1]) for j in (sizes.argmin(), sizes.argmax())]
-            ranges.append((np.ptp(sizes), inputs.name(other), ends))
+            ranges.append((np.ptp(sizes), other, ends))
     if not ranges or not max(ranges)[0]:
         return f"It is an average over {listing(map(inputs.name, partners))}."
-    _, name, ends = max(ranges)
+    _, other, ends = max(ranges)
+    name = inputs.name(other)
+    if _interaction_p(inputs, gap.one, other) >= 1 - y.level:
+        return f"There is no clear sign that the gap varies with {name}."
     first, last = (y.say_change(y.change([size]), f"when {name} is {at}") for size, at in ends)
     return f"The gap varies with {name}, from {first} to {last}."
+
+
+def _interaction_p(inputs: Inputs, one: Input, other: Input) -> float:
+    """NaN where there is no test."""
+    shared = [t for t in inputs.terms[one] if t.variables[1:] and t in inputs.terms.get(other, ())]
+    if not shared or not is_testable(inputs.fit):
+        return math.nan
+    return joint_p(inputs.fit, shared, [*inputs.labels(one), *inputs.labels(other)])

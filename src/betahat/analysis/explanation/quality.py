@@ -24,6 +24,8 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
     r2, adjusted = found.get("r_squared", math.nan), found.get("adj_r_squared", math.nan)
     predictors = names[0] if len(names) == 1 else "the predictors"
     groups = listing(absorbed_names(fit.design))
+    kind = "weighted variation" if fit.design.weights else "variation"
+    variation = f"the {kind} in {y.name}{' on a log scale' if y.log else ''}"
     if not names:
         each = f" for each {groups}" if groups else ""
         text = f"The model has no predictors, so it only estimates {y.subject}{each}."
@@ -31,7 +33,7 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
         text = f"The model gives {y.name} exactly in every row, so there is no error to measure."
     elif not has_links and fit.inference and fit.inference.overall_test.p_value >= 1 - y.level:
         text = (
-            f"These rows show no clear link between {predictors} and {y.name}. That leaves the "
+            f"The model finds no clear link between {predictors} and {y.name}. That leaves the "
             "question open: a link may be too weak to see here, or of another shape."
         )
     elif fit.instruments:
@@ -42,19 +44,17 @@ def answer(inputs: Inputs, y: Response, has_links: bool) -> Sentence:
         )
     elif fit.absorbed:
         within = share(found["within_r_squared"])
-        text = f"After allowing for {groups}, the model accounts for {within} of the variation "
-        text += f"that is left in {y.name}."
+        text = f"After allowing for {groups}, the model accounts for {within} of the rest of "
+        text += f"{variation}."
     elif fit.estimator.quantile:
         text = f"The model follows {y.subject}, so a few extreme rows move it little."
-    elif fit.penalty_path and fit.penalty_path.cv is not None and r2 < 1:
+    elif fit.penalty_path and fit.penalty_path.cv is not None and r2 < 1 and not fit.design.offsets:
         held_out = max(1 - (1 - r2) * found["cv_error"] / found["rmse"] ** 2, 0)
-        text = f"On rows held out, the model accounts for {share(held_out)} of the variation in "
-        text += f"{modelled(fit.design)}."
+        text = f"On rows held out, the model accounts for {share(held_out)} of {variation}."
     elif not fit.design.intercept or fit.design.offsets or math.isnan(r2):
         text = f"The model predicts {y.name} from {predictors}."
     else:
-        text = f"The model accounts for {share(r2)} of the variation in {y.name}"
-        text += " on a log scale" if y.log else ""
+        text = f"The model accounts for {share(r2)} of {variation}"
         if adjusted < r2 - 0.1:
             text += f", or {share(max(adjusted, 0))} after allowing for its number of terms"
         text += "."
@@ -149,6 +149,8 @@ def _variation(fit: Fit, r2: float, adjusted: float) -> Sentence:
     design = fit.design
     kind = "weighted variation" if design.weights else "variation"
     text = f"R² is {share(r2)}: the share of the {kind} in {modelled(design)} that is explained."
+    if design.absorbed:
+        text += f" That includes what is due to {listing(absorbed_names(design))}."
     if not design.has_constant:
         text += " With no intercept, that is measured about zero, and is not the usual R²."
     if len(design.names) > 2 and adjusted < 1:
@@ -162,13 +164,10 @@ def _variation(fit: Fit, r2: float, adjusted: float) -> Sentence:
 def _tuning(fit: Fit, y: Response, path: PenaltyPath, found: dict[str, Any]) -> Iterator[Sentence]:
     how = "The penalty is" if path.cv is None else "Cross-validation chose a penalty of"
     total = len(fit.design.names) - 1
-    kept = (
-        "every coefficient"
-        if found["df"] == total
-        else f"{found['df']:,} of the {total:,} coefficients"
-    )
+    kept = f"{found['df']:,} of the {total:,} coefficients" if found["df"] else "no predictor"
+    kept = "every coefficient" if found["df"] == total else kept
     text = f"{how} {rounded(found['lambda'])}, which keeps {kept}."
-    if path.cv is not None and path.lambda_1se == path.lambdas[0]:
+    if found["df"] and path.cv is not None and path.lambda_1se == path.lambdas[0]:
         text += " That is not clearly better than the largest penalty, with the simplest model."
     yield Sentence(Tag.PENALTY, text)
     text = f"The typical error in the rows fitted is {y.say_error(found['rmse'])}."

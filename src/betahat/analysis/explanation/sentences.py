@@ -42,7 +42,7 @@ class Tag(Enum):
     WARNING = "checks", "a check that failed"
     REMARK = "checks", "a finding that is no fault"
     PASSED = "checks", "the checks that passed"
-    UNCHECKED = "checks", "why there are no checks"
+    UNCHECKED = "checks", "what was not checked"
     METHOD = "caution", "standard errors, weights and logs"
 
     @property
