@@ -93,6 +93,22 @@ def test_single_precision_is_remembered_through_the_formula():
     assert "perfect" in bh.lm("c ~ a + b", data).notes[0]
 
 
+def test_a_function_of_a_single_precision_column_has_its_rounding():
+    gdp, people, y = np.random.default_rng(6).lognormal(size=(3, 60)).astype(np.float32)
+    data = {"gdp": gdp, "people": people, "each": gdp / people, "y": y}
+    assert np.isnan(bh.lm("y ~ log(gdp) + log(people) + log(each)", data).coef["log(each)"])
+    person, year = np.divmod(np.arange(60), 6)
+    data = {"person": person, "year": year, "age": np.float32(30 + year + person / 7), "y": y}
+    assert np.isnan(bh.lm("y ~ I(age / 10) | person + year", data).coef["I(age/10)"])
+
+
+def test_a_term_of_which_absorbed_effects_leave_almost_nothing_has_a_note():
+    noise, y = np.random.default_rng(6).normal(size=(2, 60))
+    person = np.arange(60) // 6
+    fit = bh.lm("y ~ x | person", {"person": person, "x": person + 1e-7 * noise, "y": y})
+    assert "Very nearly collinear with the effects and earlier terms: x" in fit.notes[0]
+
+
 def test_a_timestamp_keeps_its_interactions(cars):
     plain = cars.with_columns(t=pl.col("hp") / 64)
     fits = [

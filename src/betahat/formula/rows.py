@@ -1,5 +1,6 @@
 """A formula and its data, as rows of Z = [1, X, y] that can be read again and again."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -226,6 +227,14 @@ class Rows:
         rounding = Rounding.computed(len(design.names) + 1)
         for place, name in design.stored.items():
             rounding.stored[place] = _SINGLE_EPSILON if name in self.single else EPSILON
+        if self.single:
+            # A function of a column has its error too; but beside another of the same column, as
+            # x^3 is beside x^2, what is left of it is exact.
+            inputs = {v: self.single & {*design.nodes[v].names()} for v in design.variables}
+            users = Counter(name for names in inputs.values() for name in names)
+            for term in (term for term in design.terms if term.label not in design.levels):
+                if any(users[name] == 1 for name in inputs.get(term.label, ())):
+                    rounding.stored[term.start] = _SINGLE_EPSILON
         if crossed := [term for term in design.terms if len(term.variables) > 1]:
             # A timestamp's offset, which is no error, is most of its interactions' spread.
             low, high = self.census.ranges

@@ -51,9 +51,9 @@ class Whitening:
         rows[:1] -= self.root.center[self.kept] @ self.inverse
         return rows
 
-    def fragile(self) -> Array:
-        """The kept columns that are very nearly dependent on earlier ones."""
-        return self.kept[self.inverse.diagonal() * self.root.spread[self.kept] > 1 / FRAGILE]
+    def fragile(self, spreads: Array) -> Array:
+        """The kept columns of which earlier ones leave very little of these spreads."""
+        return self.kept[self.inverse.diagonal() * spreads[self.kept] > 1 / FRAGILE]
 
 
 def _is_upper(matrix: Array) -> bool:

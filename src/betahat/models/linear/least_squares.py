@@ -102,14 +102,14 @@ def aliasing_notes(design: Design, solution: Solution, before: Array | None = No
     """Which columns have no coefficient, and why; and which barely have one. `before` has their
     spreads before any effects were absorbed."""
     names, root, notes = design.names, solution.root, []
+    spreads = root.spread if before is None else before
     if solution.predictor.has_aliased and len(solution.kept) == root.count:
         notes.append(f"With {count(root.count, 'row')}, no more than as many terms can be fitted.")
     if solution.predictor.has_aliased:
         aliased = np.setdiff1d(design.columns, solution.kept)
         causes = []
         for j, null in zip(aliased[:9], solution.predictor.nulls.T):
-            least = 1e-6 * (root.spread if before is None else before)[j]
-            used = np.flatnonzero(abs(null) * root.spread > least)
+            used = np.flatnonzero(abs(null) * root.spread > 1e-6 * spreads[j])
             others = listing((names[i] for i in used if i != j), 4)
             constant = not others or root.spread[j] <= 1e-14 * root.size[j]
             cause = "does not vary" if constant else f"is collinear with {others}"
@@ -119,9 +119,10 @@ def aliasing_notes(design: Design, solution: Solution, before: Array | None = No
             causes.append(f"{names[j]} {cause}")
         more = f"; and so on, {len(aliased):,} in all" if len(aliased) > len(causes) else ""
         notes.append(f"Aliased, so without a coefficient: {'; '.join(causes)}{more}.")
-    if len(fragile := solution.fragile()):
+    if len(fragile := solution.fragile(spreads)):
+        earlier = "earlier terms" if before is None else "the effects and earlier terms"
         notes.append(
-            f"Very nearly collinear with earlier terms: {listing(names[j] for j in fragile)}. "
+            f"Very nearly collinear with {earlier}: {listing(names[j] for j in fragile)}. "
             "The smallest change in the data can change the coefficients a great deal."
         )
     return notes
