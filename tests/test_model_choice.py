@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import betahat as bh
 
@@ -245,6 +246,22 @@ def test_a_level_of_one_row_beside_nearly_collinear_columns():
             for formula in ("y ~ x + x2 + a", "y ~ x + e + a")
         )
         assert near["nobs"][0] == 29 and near["rmse"][0] == pytest.approx(plain["rmse"][0])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_sparse_fit_is_validated_as_a_dense_one(monkeypatch, weighted):
+    monkeypatch.setattr("betahat.models.penalised.elastic_net.SMALL_SPARSE", 0)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, 12)) * (rng.random((90, 12)) < 0.3)
+    y = x[:, :3].sum(axis=1) + rng.normal(size=90)
+    x[4, 2] = y[7] = np.nan
+    options = {"y": y, "weights": np.arange(90) % 5 if weighted else None, "folds": 4}
+    fits = [f(x=given, **options) for f in (bh.lasso, bh.ridge) for given in (csr_array(x), x)]
+    for found in bh.cross_validate(fits, folds=3).tidy(), bh.compare(fits).tidy():
+        assert found["rmse"][::2].to_list() == pytest.approx(found["rmse"][1::2].to_list())
+    fewer = bh.lm(x=x, y=np.append(y[:-1], np.nan), weights=options["weights"])
+    with pytest.raises(bh.NotAvailable, match="common rows is not available for a large sparse"):
+        bh.cross_validate(fits[0], fewer)
 
 
 def test_a_fold_that_leaves_a_factor_one_level(cars):

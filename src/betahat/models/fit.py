@@ -16,13 +16,14 @@ A part that a model lacks is None, and its `require_` method raises the one erro
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
+from betahat.data.sources.source import Batch, Filtered
 from betahat.display import Printable
 from betahat.errors import BetahatError, NotAvailable, require_choice
 from betahat.formula.design import Design
@@ -235,6 +236,17 @@ class Fit(Model):
             )
         return self.rows
 
+    def response_rows(self, question: str) -> Rows:
+        """The rows, for a question that reads only their places, response and weights."""
+        return self.require_rows(question)
+
+    def predict_held_out(self, held: Array) -> Array:
+        """For the rows at these places in the input, from the same fit of all the others."""
+        rows = self.require_rows("cross_validate()").in_order()
+        training = replace(rows.without(np.union1d(rows.left_out(), held)), keeps_levels=True)
+        test = replace(rows, source=Filtered(rows.source, partial(_among, held), ()))
+        return self.estimator.fit(training).predict(test)["fit"].to_numpy()
+
     def require_row_values(self) -> RowValues:
         if self.row_values is None:
             raise NotAvailable(
@@ -371,6 +383,10 @@ class CoefficientFit(Fit):
                 "lad() assumes no distribution of errors, so it has no prediction interval. Use "
                 "interval='confidence', or predict from fits with quantile=0.025 and 0.975."
             )
+
+
+def _among(places: Array, batch: Batch) -> Array:
+    return np.isin(batch.rows, places)
 
 
 def as_model(thing: object, question: str) -> Model:

@@ -51,11 +51,11 @@ def model_columns(fits: Sequence[Fit]) -> dict[str, Any]:
 def on_common_rows(given: Sequence[object], question: str) -> tuple[list[Fit], list[str]]:
     """The fits, each refitted if another lacks some of its rows, and a note that says which."""
     fits = [as_fit(fit, f"{question}()") for fit in given or [None]]
-    every = [fit.require_rows(f"{question}()") for fit in fits]
+    every = [fit.response_rows(f"{question}()") for fit in fits]
     if len({rows.census.read for rows in every}) > 1:
         sizes = " and ".join(f"{rows.census.read:,}" for rows in every)
         raise BetahatError(f"The models were fitted to different data, of {sizes} rows.")
-    given_sizes = [fit.nobs for fit in fits]
+    given_sizes, refit = [fit.nobs for fit in fits], "A refit on the models' common rows"
     while True:  # with absorbed effects, leaving rows out can make others singletons
         left_out = reduce(np.union1d, [rows.left_out() for rows in every])
         if not (common := every[0].census.read - len(left_out)):
@@ -63,10 +63,12 @@ def on_common_rows(given: Sequence[object], question: str) -> tuple[list[Fit], l
         if all(fit.nobs == common for fit in fits):
             break
         fits = [
-            fit if fit.nobs == common else fit.estimator.fit(rows.without(left_out))
-            for fit, rows in zip(fits, every)
+            fit
+            if fit.nobs == common
+            else fit.estimator.fit(fit.require_rows(refit).without(left_out))
+            for fit in fits
         ]
-        every = [fit.require_rows(question) for fit in fits]
+        every = [fit.response_rows(question) for fit in fits]
     require_same_rows(every)
     note = f"All the figures are on the {count(common, 'row')} that every model can use"
     if refitted := sum(size != common for size in given_sizes):

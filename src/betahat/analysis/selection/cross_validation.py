@@ -38,7 +38,7 @@ def cross_validate(*fits: Fit | Sequence[Fit], folds: Any = 10, seed: int = 0) -
     3.202
     """
     models, notes = on_common_rows(flattened(fits), "cross_validate")
-    rows = models[0].require_rows(_QUESTION).in_order()
+    rows = models[0].response_rows(_QUESTION).in_order()
     split = _split(folds, seed, rows)
     closed = [_closed_form(fit, split) for fit in models]
     if len(complete := [c for c in closed if c and c.determines_every_row]) == len(models):

@@ -1,11 +1,10 @@
 """Each row's error when its fold is left out: in closed form for least squares, or by refitting."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from betahat.data.sources.source import Batch, Filtered
 from betahat.errors import BetahatError
 from betahat.formula.chunk import Chunk
 from betahat.formula.rows import Rows
@@ -23,29 +22,21 @@ _UNDETERMINED = 1e-10  # of a whitened direction's squares: less, outside a fold
 def refitted_errors(fit: Fit, ids: Array) -> Array:
     """Of a fit that is made again for each fold, with any penalty tuned again. `ids` has the fold
     of each row used. NaN where the other folds do not determine a row."""
-    rows = fit.require_rows("cross_validate()").in_order()
     fitted = fit.augment()
     places, observed = fitted["row"].to_numpy(), (fitted["fitted"] + fitted["resid"]).to_numpy()
-    left_out, errors, filled = rows.left_out(), np.empty(len(ids)), np.unique(ids)
+    errors, filled = np.empty(len(ids)), np.unique(ids)
     with progress("Cross-validation", len(filled), "folds") as advance:
         for number, fold in enumerate(filled, 1):
-            held = places[ids == fold]
-            training = replace(rows.without(np.union1d(left_out, held)), keeps_levels=True)
+            held = ids == fold
             try:
-                refit = fit.estimator.fit(training)
+                errors[held] = observed[held] - fit.predict_held_out(places[held])
             except BetahatError as error:
                 raise BetahatError(
                     f"'{fit.formula}' cannot be fitted by {fit.method} without fold {number} of "
                     f"{len(filled)}. {error}"
                 ) from None
-            test = replace(rows, source=Filtered(rows.source, partial(_among, held), ()))
-            errors[ids == fold] = observed[ids == fold] - refit.predict(test)["fit"].to_numpy()
             advance(1)
     return errors
-
-
-def _among(places: Array, batch: Batch) -> Array:
-    return np.isin(batch.rows, places)
 
 
 @dataclass(frozen=True)

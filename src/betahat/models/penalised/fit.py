@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from betahat.models.augmenting import augmented
 from betahat.models.fit import Fit, Scale
 from betahat.models.folds import Folds
 from betahat.models.linear.least_squares import solve_moments
-from betahat.models.penalised.sparse import is_sparse, predict_sparse
+from betahat.models.penalised.sparse import is_sparse, predict_sparse, prepare_sparse
 from betahat.models.penalised.training import SparseRows, Training
 from betahat.models.prediction import Interval, on_response_scale, predictions
 from betahat.models.row_values import ResidualSummary, RowValues
@@ -26,6 +26,9 @@ from betahat.numerics.penalised.training import Penalty
 from betahat.numerics.penalised.tuning import Path, tune
 from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.root import EPSILON
+
+if TYPE_CHECKING:
+    from betahat.models.penalised.elastic_net import ElasticNet
 
 At = Literal["min", "1se"] | float
 
@@ -173,6 +176,20 @@ class PenalisedFit(Fit):
         if self._sparse:
             raise NotAvailable(f"{question} is not available for a large sparse x.")
         return super().require_rows(question)
+
+    def response_rows(self, question: str) -> Rows:
+        return self._sparse.stand_in if self._sparse else self.require_rows(question)
+
+    def predict_held_out(self, held: Array) -> Array:
+        if not (rows := self._sparse):
+            return super().predict_held_out(held)
+        y, weights = np.full((2, rows.x.shape[0]), np.nan)
+        y[rows.used], weights[rows.used] = rows.y, rows.weights
+        y[held] = np.nan
+        estimator = cast("ElasticNet", self.estimator)
+        folds = replace(estimator.folds.matched(rows.stand_in), index=None)
+        training = prepare_sparse(rows.x, y, self.design.intercept, weights, folds)
+        return estimator.fit_training(*training).predict(rows.x[held])["fit"].to_numpy()
 
     def without_rows(self) -> Self:
         detached = super().without_rows()

@@ -46,7 +46,7 @@ def prepare_sparse(
     folds = folds.matched(rows)
     folds.check(rows.census.read, rows.census.used)
     used = x[chunk.rows].tocsc()
-    held = SparseRows(x, chunk.rows, chunk.response, chunk.weights_or_ones)
+    held = SparseRows(x, chunk.rows, chunk.response, chunk.weights_or_ones, rows)
     xy = sparse.hstack([used, sparse.csc_array(held.y[:, None])], format="csc")
     training = Training(Matrix(xy, held.weights, fold_numbers(folds, chunk)), sparse=held)
     design = prepare(None, None, x=np.zeros((1, x.shape[1])), y=[0], intercept=intercept).design

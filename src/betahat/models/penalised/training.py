@@ -31,6 +31,7 @@ class SparseRows:
     used: Array
     y: Array
     weights: Array
+    stand_in: Rows  # with one column in place of x
 
 
 @dataclass(frozen=True)
