@@ -88,6 +88,11 @@ def test_subsets_say_when_no_term_is_worth_having():
     assert "no terms has a lower BIC" in str(bh.subsets(bh.lm(x=x, y=y)))
 
 
+def test_subsets_of_a_constant_response(cars):
+    found = bh.subsets(bh.lm("k ~ wt + hp", cars.with_columns(k=3)))
+    assert found.tidy()["rss"].to_list() == [0, 0] and "no residuals" in str(found)
+
+
 def test_too_many_terms_are_refused_with_a_size_that_works():
     x, y = correlated(0, 300, 100, [1, 1, *[0] * 98])
     fit = bh.lm(x=x, y=y)

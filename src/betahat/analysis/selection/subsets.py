@@ -211,7 +211,7 @@ def _notes(candidates: Candidates, table: pl.DataFrame, empty: pl.DataFrame) -> 
     notes = [f"Every model is of the {count(fit.nobs, 'row')} that the full model uses."]
     if kept := [term.label for term, own in zip(terms, candidates.kept) if own]:
         notes.append(f"Every model has {listing(kept)}.")
-    elif not (table["bic"] < empty["bic"][0]).fill_null(True).any():
+    elif not (table["bic"] < empty["bic"]).fill_null(True).any():
         notes.append("The model with no terms has a lower BIC than any of these.")
     if len({term.stop - term.start for term in terms}) > 1:
         notes.append(
