@@ -158,6 +158,7 @@ def test_labels_of_each_kind(cars, labels, key):
     assert "1 row left out for having no g." in fits.notes
     assert_frame_equal(fits.predict(data), fits.predict())
     assert fits.predict(data)["fit"].null_count() == 1
+    assert_frame_equal(fits.predict({"g": [key], "wt": [3]}), fits[key].predict({"wt": [3]}))
 
 
 def test_blank_and_nan_labels_are_missing(cars):

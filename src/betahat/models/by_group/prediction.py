@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import as_kind
+from betahat.data.kinds import NUMBER, as_kind
 from betahat.data.sources.source import Batch, Memory
 from betahat.formula.chunk import encode, variable_value
 from betahat.formula.design import Design
@@ -85,7 +85,14 @@ def _read(grouped: Grouped, design: Design, new: Any, also: list[str]) -> Memory
     design = replace(design, kinds=kinds | design.kinds)
     source = new_rows(design, new, [*kinds, *also])
     own = {name: name for name in source.names}
-    return source.renamed(own | dict(grouped.by)).collected()
+    rows = source.renamed(own | dict(grouped.by)).collected()
+    # A typed 0.1 names the group whose label is 0.1 in single precision.
+    singles = {
+        alias: pl.Series(as_kind(rows.columns[alias], NUMBER, grouped.by[alias])).cast(dtype)
+        for alias, dtype in grouped.labels.table.schema.items()
+        if dtype == pl.Float32
+    }
+    return replace(rows, columns={**rows.columns, **singles})
 
 
 @np.errstate(all="ignore")
