@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag, lapack
 
 from betahat.numerics.block import Array, Block, Projection
+from betahat.numerics.columns import Dense
 from betahat.numerics.parallel import in_threads, one_blas_thread
 from betahat.numerics.quantile import QuantileFitter
 from betahat.numerics.root import EPSILON, invert, triangle
@@ -170,7 +171,7 @@ class Resampler:
         if not basis.size or not y.any():
             return self._in_coefficients(np.zeros(len(basis)), lost)
         q = (basis.T @ x.T).T
-        through = QuantileFitter(q, y).solve(quantile).basis
+        through = QuantileFitter(Dense(q), y).solve(quantile).basis
         return self._in_coefficients(basis @ np.linalg.solve(q[through], y[through]), lost)
 
     def _basis(self, gram: Array, weights: Callable[[], Array]) -> tuple[Array, Array]:
