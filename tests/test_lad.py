@@ -174,3 +174,11 @@ def test_wide_factors_against_their_columns_and_a_linear_program(kind, tau):
         for name in ("estimate", "std_error"):
             got, want = (each.tidy()[name].to_numpy() for each in (fit, dense))
             assert got == approx(want, rel=1e-6, abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_far_apart_beside_their_errors_each_get_their_median(seed):
+    g = np.repeat([0, 1, 2], [301, 51, 51])
+    y = 1e5 * g + 1e-5 * np.random.default_rng(seed).normal(size=len(g))
+    fitted = bh.lad("y ~ factor(g)", {"g": g, "y": y}).predict({"g": [0, 1, 2]})["fit"]
+    assert fitted.to_list() == approx([np.median(y[g == j]) for j in range(3)], abs=1e-8, rel=0)

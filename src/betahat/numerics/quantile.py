@@ -54,7 +54,15 @@ class QuantileFitter:
         if self.sample is not None:
             q, y = q.take(self.sample, self.weights), y[self.sample] * self.weights
         start = self.y - self.q.unmixed().times(_interior_point(q.unmixed(), y, tau))
-        basis, edges = self._finish(start, tau, np.zeros(q.shape[1]), start + self.nudge)
+        vertex = self._vertex_from(start, tau, start + self.nudge)
+        # The jitter is in proportion to the start's residuals, so after a poor one it is too large.
+        distance = max(_typical(start), np.abs(start[vertex.basis]).max())
+        if distance > 100 * _typical(vertex.residuals) > 0:
+            return self._vertex_from(vertex.residuals, tau, vertex.residuals)
+        return vertex
+
+    def _vertex_from(self, start: Array, tau: float, guide: Array) -> Vertex:
+        basis, edges = self._finish(start.copy(), tau, np.zeros(self.q.shape[1]), guide)
         b = np.linalg.solve(self.q.rows(basis), self.y[basis])
         residuals = self.y - self.q.times(b)
         residuals[np.abs(residuals) < 1e-13 * math.hypot(*b) * self.norms] = residuals[basis] = 0
