@@ -106,8 +106,14 @@ class _Summary:
             self.infinite + other.infinite,
             self.sample and other.sample and self.sample.merge(other.sample),
             self.nulls + other.nulls,
-            [_tally(pl.concat(both)) for both in zip(self.counts, other.counts)],
+            [_joined(*both) for both in zip(self.counts, other.counts)],
         )
+
+
+def _joined(counts: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    """A level may be in several rows until they are tallied, which is worth doing only for many."""
+    both = pl.concat([counts, more], how="vertical_relaxed")
+    return _tally(both) if len(both) > 2 * MOST_LEVELS else both
 
 
 def _tally(counts: pl.DataFrame) -> pl.DataFrame:
@@ -150,7 +156,7 @@ def describe(data: Data, *, where: str | None = None) -> Description:
         notes.append(f"Infinite values of {listing(infinite)} are counted as missing.")
     each = in_threads if found.rows > SAMPLE_ROWS else map
     q1, median, q3 = np.reshape(list(each(_quartiles, values.values())), (-1, 3)).T
-    pairs, levels = found.pairs, dict(zip(labelled, found.counts))
+    pairs, levels = found.pairs, dict(zip(labelled, map(_tally, found.counts)))
     columns = found.ends[0], q1, median, pairs.mean(), q3, found.ends[1], pairs.sd()
     missing = dict(zip(numeric, found.rows - pairs.count.diagonal()))
     missing |= dict(zip(others, found.nulls))
@@ -208,7 +214,8 @@ def _code_notes(values: Mapping[str, Array], ends: Array) -> list[str]:
 
 
 def _quartiles(values: Array) -> list[float]:
-    present = values[np.isfinite(values)]
+    finite = np.isfinite(values)
+    present = values.copy() if finite.all() else values[finite]
     return quantiles(present, [0.25, 0.5, 0.75]) if len(present) else [np.nan] * 3
 
 
@@ -225,21 +232,24 @@ def _summarise(
         x = np.empty((len(numeric), batch.height))
         for row, name in zip(x, numeric):
             row[:] = as_kind(batch.columns[name], kinds[name], name, batch.start)
-        infinite = np.isinf(x)
-        x[infinite] = np.nan
+        ends, infinite = np.array([x.min(axis=1), x.max(axis=1)]), np.zeros(len(x), int)
+        for j in (gapped := np.flatnonzero(~np.isfinite(ends).all(axis=0))):
+            infinite[j] = np.count_nonzero(unusable := np.isinf(x[j]))
+            x[j, unusable] = np.nan
+            ends[:, j] = np.fmin.reduce(x[j]), np.fmax.reduce(x[j])
         series = {name: pl.Series(batch.columns[name]) for name in others}
         labels = [series[name].cast(pl.String).drop_nulls().alias("level") for name in labelled]
         with np.errstate(all="ignore"):
             return _Summary(
                 batch.height,
-                Pairwise.of(x),
-                np.array([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)]),
-                infinite.sum(axis=1),
+                Pairwise.of(x, gapped),
+                ends,
+                infinite,
                 Sample.of(batch.start + np.arange(batch.height), x.T, SAMPLE_ROWS)
                 if sampled
                 else None,
                 np.array([column.null_count() for column in series.values()], int),
-                [_tally(column.value_counts()) for column in labels],
+                [column.value_counts() for column in labels],
             )
 
     size = max(2**19 // max(len(numeric), 4), 4096)

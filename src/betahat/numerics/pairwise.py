@@ -18,19 +18,24 @@ class Pairwise:
     cross: Array
 
     @classmethod
-    def of(cls, columns: Array) -> "Pairwise":
-        """`columns` has one column to a row, with NaN for missing."""
-        present = columns == columns
-        shift = np.nan_to_num(columns[np.arange(len(columns)), present.argmax(axis=1)])
+    def of(cls, columns: Array, gapped: Array) -> "Pairwise":
+        """`columns` has one column to a row. Only those at the places `gapped` have NaN."""
+        holes, shift = columns[gapped], columns[:, 0].copy()
+        present = holes == holes
+        shift[gapped] = np.nan_to_num(holes[np.arange(len(holes)), present.argmax(axis=1)])
         x = columns - shift[:, None]
-        if present.all():
-            cross = np.dot(x, x.T)
-            count = np.full(cross.shape, float(x.shape[1]))
-            sums, squares = x.sum(axis=1, keepdims=True), cross.diagonal()[:, None]
-        else:
-            x, ones = np.where(present, x, 0), present.astype(float)
-            cross = np.dot(x, x.T)
-            count, sums, squares = (np.dot(left, ones.T) for left in (ones, x, x * x))
+        x[gapped] = np.where(present, x[gapped], 0)
+        cross, ones = np.dot(x, x.T), present.astype(float)
+        # Beside a column without gaps, a column keeps all of its own rows.
+        count, sums, squares = np.empty((3, *cross.shape))
+        count[:], sums[:] = x.shape[1], x.sum(axis=1, keepdims=True)
+        squares[:] = cross.diagonal()[:, None]
+        if len(gapped):
+            count[:, gapped] = ones.sum(axis=1)
+            count[gapped] = count[:, gapped].T
+            count[np.ix_(gapped, gapped)] = np.dot(ones, ones.T)
+            sums[:, gapped] = np.dot(x, ones.T)
+            squares[:, gapped] = np.dot(np.square(x, out=x), ones.T)
         delta = sums / np.maximum(count, 1)
         return cls(shift, count, delta, squares - sums * delta, cross - sums * delta.T)
 
