@@ -20,6 +20,7 @@ from betahat.formula.levels import UNSEEN
 from betahat.numerics.block import Array, Block, Indicators
 
 MOST_DENSE = 10  # a term with more indicator columns than this keeps them as codes
+_CACHED_CELLS = 2**16  # so many are still in the cache when their ranges are wanted
 MISSING_IN, UNDEFINED, ZERO_WEIGHT, EXCLUDED = "missing", "undefined", "zero weight", "excluded"
 
 
@@ -90,9 +91,13 @@ def encode(
         others, ranged = _ranged_columns(design, at, dense)
         arrays += [np.asarray(columns[name]) for name in others]
         arrays += [a for a in (*(part.values for part in sparse), weights) if a is not None]
-    buffer = np.empty((1 + len(arrays), height))
-    buffer[0] = 1
-    np.concatenate(arrays, out=buffer[1:].reshape(-1))
+    buffer, ranges = np.empty((1 + len(arrays), height)), np.ones((2, 1 + len(arrays)))
+    buffer[0], step = 1, 1 + _CACHED_CELLS // max(height, 1)
+    for start in range(0, len(arrays), step):
+        some = slice(1 + start, 1 + start + step)
+        np.concatenate(arrays[start : start + step], out=buffer[some].reshape(-1))
+        if not complete:
+            ranges[:, some] = buffer[some].min(axis=1), buffer[some].max(axis=1)
     block = Block(buffer[:dense].T, np.array([*at, len(design.names)]), tuple(sparse))
     chunk = Chunk(block, batch, columns, values, None, weights, offset)
     if grouping:
@@ -100,7 +105,6 @@ def encode(
     if complete:
         return chunk
 
-    ranges = np.array([buffer.min(axis=1), buffer.max(axis=1)])
     if (
         not np.isfinite(ranges).all()
         or (weights is not None and ranges[0, -1] <= 0)

@@ -24,26 +24,30 @@ def watched(source: Source) -> Source:
     """A stream or a cluster is checked in full, which costs little beside reading it. Rows in
     memory are checked on a sample: they change only where they share the user's NumPy array."""
     if isinstance(source, Memory):
-        fields: dict[str, Any] = vars(source) | {"checksum": _sample_checksum(source)}
+        # Polars and pandas lend their numbers read-only. Our own copies need no watching.
+        arrays = ((n, c) for n, c in source.columns.items() if isinstance(c, np.ndarray))
+        lent = tuple(name for name, array in arrays if not array.flags.writeable)
+        checksum = _sample_checksum(source, lent)
+        fields: dict[str, Any] = vars(source) | {"lent": lent, "checksum": checksum}
         return _WatchedMemory(**fields)
     return _WatchedStream(source)
 
 
 @dataclass(frozen=True)
 class _WatchedMemory(Memory):
+    lent: tuple[str, ...] = ()
     checksum: int = 0
 
     def batches(self, size: int) -> Iterator[Batch]:
-        if _sample_checksum(self) != self.checksum:
+        if _sample_checksum(self, self.lent) != self.checksum:
             raise BetahatError(_CHANGED)
         return super().batches(size)
 
 
-def _sample_checksum(source: Memory) -> int:
+def _sample_checksum(source: Memory, names: Sequence[str]) -> int:
     checksum, step = 0, source.height // _SAMPLED_ROWS | 1
-    for column in source.columns.values():
-        if isinstance(column, np.ndarray):
-            checksum = crc32(column[::step].tobytes(), checksum)
+    for name in names:
+        checksum = crc32(np.asarray(source.columns[name])[::step].tobytes(), checksum)
     return checksum
 
 
