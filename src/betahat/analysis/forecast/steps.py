@@ -154,7 +154,7 @@ def _place_in_month(days: Array) -> tuple[float, Callable[[Array], Array]]:
     def rolled(day: int, roll: str, to: Array = _BUSINESS_DAYS) -> Callable[[Array], Array]:
         def rule(months: Array) -> Array:
             dates = numbered(day)(months).astype("datetime64[D]")
-            return np.busday_offset(dates, 0, roll, to).astype(np.int64)  # type: ignore[call-overload]
+            return np.busday_offset(dates, 0, roll, to.tolist()).astype(np.int64)  # type: ignore[call-overload]
 
         return rule
 
@@ -179,13 +179,13 @@ def _weekdays(days: Array) -> Array | None:
 
 def _by_weekdays(days: Array, periods: int, weekdays: Array) -> Following | None:
     dates = days[weekdays[(days + 3) % 7]].astype("datetime64[D]")
-    gaps = np.busday_count(dates[:-1], dates[1:], weekdays)
+    gaps = np.busday_count(dates[:-1], dates[1:], weekdays.tolist())
     return _on_weekdays(days[-1], periods, weekdays) if np.mean(gaps == 1) > 0.5 else None
 
 
 def _on_weekdays(last: int, periods: int, weekdays: Array) -> Following:
     steps = np.arange(1, periods + 1)
-    dates = np.busday_offset(np.datetime64(int(last), "D"), steps, "backward", weekdays)
+    dates = np.busday_offset(np.datetime64(int(last), "D"), steps, "backward", weekdays.tolist())
     names = listing(name for name, kept in zip(CALENDAR["weekday"], weekdays) if kept)
     step = "1 business day" if (weekdays == _BUSINESS_DAYS).all() else "1 day"
     return Following(dates.astype(np.int64), step, [f"The dates are every {names}, holidays too."])
