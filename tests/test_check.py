@@ -426,3 +426,10 @@ def test_a_missed_interaction_of_two_factors_has_a_remedy(rng):
     y = a + b + 3 * a * b + rng.normal(size=120)
     data = {"a": np.where(a, "p", "q"), "b": np.where(b, "u", "v"), "y": y - y.mean()}
     assert found(bh.lm("y ~ a + b", data), "linearity").remedies[0].formula == "y ~ a + b + a:b"
+
+
+def test_a_predictor_with_a_clear_effect_is_not_dropped_for_collinearity(rng):
+    x, gap, e = rng.normal(size=(3, 200))
+    data = {"x": x, "z": x + gap / 5, "y": x - 2 * gap + e / 3}  # without z, x changes sign
+    check = found(bh.lm("y ~ x + z", data), "collinearity")
+    assert check.verdict == "violated" and check.allowed_for and not check.remedies

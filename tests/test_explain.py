@@ -418,3 +418,12 @@ def test_what_was_not_checked_or_is_weighted_is_said(cars):
         assert tagged(fit, Tag.UNCHECKED)
     weighted = bh.lm("mpg ~ wt", cars, weights="hp")
     assert "weighted variation" in conclusion(weighted)[0] and "evenly" not in text(weighted)
+
+
+def test_a_tiny_slope_is_not_zero_in_the_equation():
+    fit = bh.lm("y ~ x", {"x": [1e9, 2e9, 3e9], "y": [2e-10, 5e-10, 6e-10]})
+    assert tagged(fit, Tag.EQUATION)[0].text.endswith("+ 2e-19 × x")
+
+
+def test_the_conclusion_says_that_its_comparisons_are_adjusted(cars):
+    assert "Other things being equal, the average mpg" in text(bh.lm("mpg ~ wt + am", cars))

@@ -134,6 +134,6 @@ def normality(evidence: Evidence, far: Sequence[ExtremeRow]) -> Check:
             f"Large errors are commoner than in a bell curve (excess kurtosis {kurtosis:.2g})."
         )
     else:
-        finding = "The errors are flatter than a bell curve, as when two groups are mixed."
+        finding = "The errors are flatter than a bell curve, as with ratings or two mixed groups."
         cures = ()
     return Check("normality", verdict, finding, test, harm=harm, remedies=cures)

@@ -48,17 +48,27 @@ def collinearity(fit: Fit) -> Check | None:
     if p * len(terms) >= CLEAR:
         finding += " With so few rows for so many predictors, chance alone can do that."
         return Check("collinearity", OK, finding, test, remark=True)
+    # To leave out a term whose effect is clear would bias the others.
+    unclear = [terms[j] for j in high if _is_weak(fit, terms[j])]
+    spare = [term for term in unclear if _is_free(design, term)][:1]
+    if not unclear:
+        harm = "That widens their intervals, but each effect is still clear."
     return Check(
         "collinearity",
         VIOLATED if test.statistic > 10 else CAUTION,
         finding,
         test,
         harm=harm,
-        remedies=tuple(
-            remedies.drop(fit, [terms[j]]) for j in high[:1] if _is_free(design, terms[j])
-        ),
+        remedies=(remedies.drop(fit, spare),) if spare else (),
         terms=tuple(terms[j].label for j in high),
+        allowed_for=not unclear,
     )
+
+
+def _is_weak(fit: Fit, term: Term) -> bool:
+    """Whether none of its coefficients is two standard errors from zero."""
+    errors = fit.require_inference("check()").std_errors[term.start : term.stop]
+    return not (abs(fit.predictor.estimates[term.start : term.stop]) >= 2 * errors).any()
 
 
 def _related(design: Design) -> list[list[Term]]:
@@ -155,10 +165,8 @@ def _may_be_id(fit: Fit, term: Term) -> bool:
         return True
     # Under any other name, rows numbered one by one may be a trend: then it has a clear slope.
     is_run = fit.nobs <= high - low + 1 <= fit.require_rows("check()").census.read
-    error = fit.require_inference("check()").std_errors[term.start]
-    is_weak = abs(fit.predictor.estimates[term.start]) < 2 * error
     is_named = not design.from_arrays and len(name) > 1 and word.rstrip("s") not in _TIME_WORDS
-    return bool(is_run and is_weak and is_named)
+    return bool(is_run and is_named and _is_weak(fit, term))
 
 
 def _last_word(name: str) -> str:

@@ -18,7 +18,7 @@ from betahat.analysis.wording.names import (
     response_name,
     term_name,
 )
-from betahat.analysis.wording.numbers import rounded
+from betahat.analysis.wording.numbers import rounded, written_out
 from betahat.data.kinds import DATE
 from betahat.errors import count, listing
 from betahat.formula.chunk import variable_value
@@ -53,7 +53,7 @@ def equation(fit: Fit) -> Iterator[Sentence]:
             if value:
                 parts.append((value, f"{numbers} (if {levels})" if levels else numbers))
     texts = [
-        f"{'−' if v < 0 else '+'} {rounded(abs(v), digits, 1e-6)}{s}" for v, s in parts[:MOST_PARTS]
+        f"{'−' if v < 0 else '+'} {written_out(abs(v), digits)}{s}" for v, s in parts[:MOST_PARTS]
     ]
     if len(parts) > MOST_PARTS:
         texts.append(f"+ {count(len(parts) - MOST_PARTS, 'more term')}")

@@ -47,8 +47,14 @@ def largest_effects(inputs: Inputs, y: Response) -> Iterator[Sentence]:
     gaps = [gap for one in asked or links.clear if (gap := _gap(inputs, y, one))]
     gaps.sort(key=lambda gap: -abs(gap.values[0]))
     for rank, gap in enumerate(told := gaps[:_MOST_TOLD]):
-        start = "Next comes {}. " if rank else "The strongest link is with {}. "
-        yield _sentence(inputs, y, gap, start if len(inputs.terms) > 1 and not asked else "")
+        name, start = inputs.name(gap.one), ""
+        if len(inputs.terms) > 1 and not asked:
+            start = f"Next comes {name}. " if rank else f"The strongest link is with {name}. "
+        if len(inputs.terms) > 1 and not rank:
+            start += f"Other things being equal, {y.subject}"
+        else:
+            start += y.subject[0].upper() + y.subject[1:]
+        yield _sentence(inputs, y, gap, start)
     by_size = [*dict.fromkeys([*(gap.one for gap in gaps), *links.clear])]
     if smaller := [inputs.name(one) for one in by_size[len(told) :] if one in links.clear]:
         start = "There is also a clear link with" if told else "There is a clear link with"
@@ -147,7 +153,7 @@ def _preposition(inputs: Inputs, one: Input) -> str | None:
 
 def _sentence(inputs: Inputs, y: Response, gap: _Gap, start: str) -> Sentence:
     one, name, change = gap.one, inputs.name(gap.one), y.change(gap.values)
-    said = [f"{start.format(name)}T{y.subject[1:]} is {y.say_change(change, gap.compared.words)}."]
+    said = [f"{start} is {y.say_change(change, gap.compared.words)}."]
     if natural := step(inputs, one):
         slope = estimated(inputs.fit, contrasts(inputs, one, [natural]), y.level)[0, 0]
         said.append(f"That is {y.say_change(y.change([slope]), natural.per)}.")

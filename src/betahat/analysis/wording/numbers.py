@@ -17,6 +17,11 @@ def rounded(value: float, digits: int = 3, beside: float = 0.0) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def written_out(value: float, digits: int) -> str:
+    """For a number to calculate with: a small one has no exponent, unless it is tiny."""
+    return rounded(value, digits, 1e-6 if abs(value) >= 1e-12 else 0)
+
+
 def with_interval(values: Sequence[float]) -> list[str]:
     """For a sentence: an estimate and its limits, with the digits that tell them apart."""
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
