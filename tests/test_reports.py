@@ -252,3 +252,12 @@ def test_a_panel_is_checked_once_and_all_its_effects_are_listed(tmp_path):
     seen = read([fit, bh.check(fit), bh.fixed_effects(fit)], tmp_path / "a.md")
     assert seen.count("equally accurate") == seen.count("influence are not checked") == 1
     assert "Caution. Equal variance" in seen and "| 59 |" in seen and "tidy()" not in seen
+
+
+def test_levels_in_a_test_or_an_expression_are_in_words(tmp_path):
+    fit = bh.lm("`Price ($)` ~ District + Garage", bh.dataset("houses"))
+    test = bh.hypothesis(fit, "`DistrictNorth Hills` = `DistrictOld Town`")
+    ratio = bh.delta_method(fit, "Garageyes / DistrictRiverside")
+    seen = read([fit, test, ratio], tmp_path / "a.md")
+    assert "F test of (District: North Hills) = (District: Old Town)" in seen
+    assert "(Garage: yes) / (District: Riverside)" in seen

@@ -86,7 +86,7 @@ def test_absorbed_effects_and_wide_factors_are_one_row(jobs, tmp_path):
     assert "Instruments for training: fee in (4)." in table.notes
     bh.report(table, tmp_path / "a.docx")
     (grid,) = docx.Document(tmp_path / "a.docx").tables
-    assert len(grid.rows) < 16 and grid.cell(0, 4).text == "wage"
+    assert len(grid.rows) == 16 and grid.cell(0, 4).text == "wage"
 
 
 def test_a_factor_that_one_model_absorbs_is_marked_in_one_that_lists_it(cars):
@@ -147,3 +147,9 @@ def test_bad_options_are_refused(fits):
     ]:
         with pytest.raises(bh.BetahatError, match=message):
             bh.table(fits, **options)
+
+
+def test_a_fit_with_instruments_has_its_first_stage_f(cars):
+    fits = [bh.lm("mpg ~ wt", cars), bh.lm("mpg ~ 1 | wt ~ disp", cars)]
+    f = bh.lm("wt ~ disp", cars).glance()["statistic"][0]
+    assert ["First-stage F", "", f"{f:.1f}"] in bh.table(fits).cells.rows

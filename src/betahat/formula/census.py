@@ -67,7 +67,7 @@ class Census:
         if any(reason == UNDEFINED for reason, _, _ in found):
             notes.append("A value is undefined where it is, say, the log of a negative number.")
         if excluded := self.dropped[EXCLUDED, ""]:
-            notes.append(f"{count(excluded, 'row')} left out, to match the rows of another model.")
+            notes.append(f"{count(excluded, 'row')} left out, to compare models on the same rows.")
         if weightless := self.dropped[ZERO_WEIGHT, ""]:
             notes.append(f"{count(weightless, 'row')} of zero weight left out.")
         return notes

@@ -23,7 +23,7 @@ from betahat.reporting.document import Block, Document, Given, Part
 from betahat.reporting.fit_parts import FitParts
 from betahat.reporting.group_parts import group_blocks
 from betahat.reporting.readable import MOST_ROWS, own_headers, readable
-from betahat.reporting.result_parts import readable_names, result_blocks
+from betahat.reporting.result_parts import readable_names, result_blocks, worded
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,11 @@ class Contents:
         known += [one.inputs for _, one in self.items if isinstance(one, Description | GroupFits)]
         return [path for paths in known for path in paths] if known else None
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Readable ones, for the fits' coefficients and terms."""
+        return {k: v for model in self.models for k, v in readable_names(model).items()}
+
     @property
     def most_rows(self) -> int | None:
         return None if self.all_rows else MOST_ROWS
@@ -88,7 +93,7 @@ class Contents:
         parts = {}
         for j, (title, one) in enumerate(self.items):
             if not isinstance(one, Model) and not self._is_told(one):
-                title = _title(one) if title is None else str(title)
+                title = worded(_title(one), self.names) if title is None else str(title)
                 parts[j] = Part(f"part-{j + 1}", title, partial(self._blocks, one, most))
         return parts
 
@@ -99,7 +104,6 @@ class Contents:
         return bool(fit and is_of_kind and one.notes is fit.notes)
 
     def _blocks(self, one: Any, most: int | None) -> Iterator[Block]:
-        names = {k: v for model in self.models for k, v in readable_names(model).items()}
         if _is_figure(one):
             yield Given(one)
         elif isinstance(one, GroupFits):
@@ -107,11 +111,11 @@ class Contents:
         elif not isinstance(one, Printable):
             frame = _as_frame(one)
             if frame.schema.get("term") == pl.String:
-                frame = frame.with_columns(pl.col("term").replace(names))
+                frame = frame.with_columns(pl.col("term").replace(self.names))
             yield from readable(frame, own_headers(frame), most=most)
         else:
             told = {unquoted(f"Note: {note}") for model in self.models for note in model.notes}
-            for block in result_blocks(one, names, most):
+            for block in result_blocks(one, self.names, most):
                 if not (isinstance(block, Note) and block in told):
                     yield block
 
@@ -142,4 +146,4 @@ def _title(one: Any) -> str:
     if isinstance(one, Description):
         return f"A summary of {one.title}"
     first = one.sections()[0]
-    return unquoted(first if isinstance(first, Heading) else getattr(one, "title", "Result"))
+    return first if isinstance(first, Heading) else getattr(one, "title", "Result")

@@ -78,12 +78,14 @@ STATISTICS = HEADERS | {  # of a whole fit
     "lambda_1se": "Lambda within one standard error",
     "quantile": "Quantile",
     "loss": "Loss",
+    "first_stage_f": "First-stage F",
 }
 _P_VALUES = ("p_value", "p_holm", "p_tukey")
 _LIMITS = ("conf_low", "conf_high", "lower", "upper")
 _SAME_UNITS = ("estimate", "std_error", "fit", *_LIMITS)
 _SHARES = [name for name in HEADERS if "_squared" in name]
-_DECIMALS = dict.fromkeys(_SHARES, 3) | dict.fromkeys(["statistic", "cohens_d"], 2)
+_DECIMALS = dict.fromkeys(_SHARES, 3) | dict.fromkeys(["statistic", "cohens_d", "vif"], 2)
+_DECIMALS |= dict.fromkeys(["aic", "bic"], 1)
 
 
 def readable(

@@ -1,6 +1,7 @@
 """Any result as a report's blocks: its own sections, spelt for a reader, and any chart."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from betahat.analysis.diagnostics.verdict import CAUTION, OK, VIOLATED
 from betahat.analysis.explanation.working import Working
 from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
-from betahat.analysis.wording.numbers import p_text, rounded
+from betahat.analysis.wording.numbers import p_text, written_out
 from betahat.data.kinds import DATE
 from betahat.display import Heading, Hint, Note, Printable, Table
 from betahat.errors import listing
@@ -77,9 +78,19 @@ def readable_names(model: Model) -> dict[str, str]:
     return coefficient_names(model, False) | term_names(model)
 
 
+def worded(text: str, names: Mapping[str, str]) -> str:
+    """A title or an expression, with readable names for the levels' coefficients in it."""
+    text = unquoted(text)
+    found = {unquoted(k): name for k, name in names.items() if ": " in name and unquoted(k) in text}
+    if not found:
+        return text
+    choices = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", lambda own: f"({found[own[0]]})", text)
+
+
 def _with_names(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
     def named(column: pl.Series) -> pl.Series:
-        texts = [text and names.get(text, unquoted(text)) for text in column]
+        texts = [text and (names.get(text) or worded(text, names)) for text in column]
         return pl.Series(column.name, texts, pl.String)
 
     return frame.with_columns(named(frame[c]) for c in _NAMING if frame.schema.get(c) == pl.String)
@@ -116,7 +127,7 @@ def _in_working(value: float, is_p: bool) -> Cell:
     if is_p or np.isnan(value):
         return Cell(p_text(value) or "unknown", value)
     digits = max(7, len(f"{abs(value):.0f}")) if abs(value) < 1e15 else 7
-    return Cell(rounded(value, digits, 1e-6 if abs(value) >= 1e-12 else 0), value)
+    return Cell(written_out(value, digits), value)
 
 
 @result_blocks.register

@@ -22,7 +22,15 @@ from betahat.reporting.readable import STATISTICS, number_form, spelt
 
 Names = str | Sequence[str] | None
 Row = list[str]
-_USUAL = ("nobs", "r_squared", "adj_r_squared", "within_r_squared", "lambda", "aic")
+_USUAL = (
+    "nobs",
+    "r_squared",
+    "adj_r_squared",
+    "within_r_squared",
+    "lambda",
+    "aic",
+    "first_stage_f",
+)
 _OF_LIKELIHOOD = ("log_lik", "aic", "bic")
 
 
@@ -57,8 +65,8 @@ def table(
     - `labels`: your own words for a coefficient, term, column, response or statistic.
     - `digits`: decimal places. By default 3, or what a very large or small estimate needs.
     - `stars`: False for none, or their p-values; by default `(0.05, 0.01, 0.001)`.
-    - `statistics`: the columns of `glance()` to show below. AIC, BIC and the log-likelihood are
-      shown only if all the models have the same rows, response and weights.
+    - `statistics`: the columns of `glance()` to show below, or `first_stage_f`. AIC, BIC and the
+      log-likelihood are shown only if all the models have the same rows, response and weights.
     - `standardised`: give each coefficient in standard deviations of the response, for one of
       its column.
 
@@ -208,7 +216,7 @@ def _statistics(
     models: Sequence[Model], asked: Names, labels: Mapping[str, str], digits: int | None
 ) -> tuple[list[Row], list[str]]:
     """Their rows, and a note on any that were asked for and cannot be given."""
-    glances = [model.glance().row(0, named=True) for model in models]
+    glances = [model.glance().row(0, named=True) | _first_stage(model) for model in models]
     known = dict.fromkeys(name for glance in glances for name in glance)
     _require_known("statistics", _texts(asked), known)
     names, notes = list(_USUAL) if asked is None else _texts(asked), []
@@ -225,6 +233,14 @@ def _statistics(
         for name in names
     ]
     return [row for row in rows if any(row[1:])], notes
+
+
+def _first_stage(model: Model) -> dict[str, float]:
+    """Of several instrumented terms, the weakest's."""
+    fit = model.regression
+    tests = fit.instruments.first_stage.values() if fit and fit.instruments else ()
+    found = [test.statistic for test in tests if not math.isnan(test.statistic)]
+    return {"first_stage_f": min(found)} if found else {}
 
 
 def _statistic(name: str, value: Any, digits: int | None) -> str:
