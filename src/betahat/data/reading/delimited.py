@@ -14,12 +14,14 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from betahat.data.reading.body import ZERO_PADDED, Body, Part, Trimmer, is_unbroken
+from betahat.data.reading.body import ZERO_PADDED, Body, Trimmer
 from betahat.data.reading.cells import SPACES, is_value, trimmed
-from betahat.data.reading.layout import HEAD_ROWS, VALUES, Grid, find_layout
+from betahat.data.reading.head import HEAD_ROWS, VALUES, Grid
+from betahat.data.reading.layout import find_layout
 from betahat.data.reading.numerals import hints_at_thousands, proven_mark
 from betahat.data.reading.options import Options
 from betahat.data.reading.records import find_separator, head_rows, records
+from betahat.data.reading.sections import Part, is_unbroken
 from betahat.errors import Ambiguous, BetahatError, count
 from betahat.memory import require_memory
 

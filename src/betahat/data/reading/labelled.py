@@ -20,11 +20,7 @@ def read_labelled(name: str, encoding: str | None) -> tuple[pl.DataFrame, dict[s
     """The table, and notes by column. A column whose codes all have labels becomes a factor."""
     readstat = import_extra("pyreadstat", "stats")
     path = Path(name)
-    options = (
-        {"output_format": "polars", "encoding": encoding}
-        if encoding
-        else {"output_format": "polars"}
-    )
+    options = {"output_format": "polars"} | ({"encoding": encoding} if encoding else {})
     try:
         table, about = getattr(readstat, READERS[path.suffix.lower()])(name, **options)
         labelled = about.variable_value_labels

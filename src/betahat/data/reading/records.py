@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from betahat.data.reading.cells import SPACES, is_value
-from betahat.data.reading.layout import HEAD_ROWS, Grid
+from betahat.data.reading.head import HEAD_ROWS, Grid
 from betahat.errors import BetahatError
 
 _NO_SEPARATOR = "\x1f"  # for a file of one column

@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.reading.body import Body, Part, Trimmer
+from betahat.data.reading.body import Body, Trimmer
 from betahat.data.reading.cells import SPACES, Spelling, is_value, trimmed
 from betahat.data.reading.delimited import TextFile
-from betahat.data.reading.layout import HEAD_ROWS, VALUES, find_layout
+from betahat.data.reading.head import HEAD_ROWS, VALUES
+from betahat.data.reading.layout import find_layout
 from betahat.data.reading.numerals import proven_mark
 from betahat.data.reading.options import Options
+from betahat.data.reading.sections import Part
 from betahat.data.reading.workbook_xml import DURATIONS, UNSAVED, column_number, repaired
 from betahat.errors import Ambiguous, BetahatError, listing, suggestion
 

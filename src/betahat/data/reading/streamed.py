@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from betahat.data.reading.body import Body, Part, typed
+from betahat.data.reading.body import Body, typed
 from betahat.data.reading.cells import as_labels, read_column
 from betahat.data.reading.delimited import TextFile
 from betahat.data.reading.origin import Origin
+from betahat.data.reading.sections import Part
 from betahat.data.reading.totals import witnesses
 from betahat.errors import BetahatError, row_name
 from betahat.numerics.parallel import in_threads

@@ -12,7 +12,8 @@ import polars as pl
 from betahat.data.reading import agreement
 from betahat.data.reading.agreement import SUM_TOLERANCE, chance, last_place, running
 from betahat.data.reading.cells import Spelling
-from betahat.data.reading.layout import NUMERAL, WORD, Layout, cell_kind
+from betahat.data.reading.head import NUMERAL, WORD, cell_kind
+from betahat.data.reading.layout import Layout
 from betahat.data.reading.numerals import parse_numbers
 from betahat.errors import BetahatError
 
