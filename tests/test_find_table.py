@@ -112,6 +112,7 @@ LAYOUTS = {
     "a number among the units": "name,x,y\n,1000,%\n" + rows("{name},{x},{y}"),
     "a site's details right above": "source,site,height\nsurvey,1458,1820\n" + NAMED,
     "a row commented out": "id,x,y\n" + rows("{i},{x},{y}", 0, 9) + "#10,55,900\n" + rows("{i},{x},{y}", 9),
+    "a sum and a rate on top": f"name,x,y\nCountry,{sum(X)},{np.average(Y, weights=X):.1f}\n" + rows("{name},{x},{y}"),
     "whole on top": "name,x,y\n" + statistic("Country", np.sum) + rows("{name},{x},{y}"),
 }  # fmt: skip
 
@@ -287,6 +288,15 @@ def test_a_person_named_max_is_data(saved, end):
     x, y = round(np.mean(X)), round(np.mean(Y), 1) + 0.2
     total = f"Total,{sum(X) + x},{sum(Y) + y:.1f}\n" if end else ""
     assert read(saved(f"{NAMED}Max,{x},{y:.1f}\n{total}"))["name"].to_list() == [*NAMES, "Max"]
+
+
+def test_the_largest_of_sorted_rows_may_equal_the_rest(saved):
+    x = [145, 33, 26, 17, 16, 15, 11, 10, 6, 5, 5, 2]
+    assert read(saved("x,y\n" + "".join(f"{v},{4 - v % 5 % 2}\n" for v in x)))["x"].to_list() == x
+
+
+def test_a_new_label_below_three_rows_is_weak_evidence(saved):
+    assert read(saved("g,u,v,w\nr,5,1,0\nr,3,1,5\nr,3,4,10\ns,4,3,15\n")).height == 4
 
 
 def test_means_above_their_groups_are_refused(saved):

@@ -169,7 +169,8 @@ class TextFile:
             cells = self._polars(block, schema=schema, columns=wanted, null_values=self.marks)
             if cells is not None and not cells.to_series(-1).has_nulls():
                 cells = pl.DataFrame({names[j]: cells[str(j)] for j in wanted if j in names})
-                if is_unbroken(cells) and _occurrences(block, self.separator) == len(cells) * last:
+                is_even = _occurrences(block, self.separator) == len(cells) * last
+                if is_even and is_unbroken(cells, self.layout):
                     return Part(cells, np.arange(before + 1, before + 1 + cells.height))
         part = self._whole_lines(block, before, schema=schema, null_values=self.marks)
         return part or self.parse_text(block, before)

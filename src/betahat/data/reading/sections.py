@@ -41,16 +41,18 @@ class Part:
         return Part(pl.concat(cells), np.concatenate(lines), faults)
 
 
-def is_unbroken(cells: pl.DataFrame) -> bool:
+def is_unbroken(cells: pl.DataFrame, layout: Layout) -> bool:
     """Whether every row surely is data: a named column is all numbers, and none is a comment."""
-    if _hashed(cells).any():
-        return False
-    return any(c.dtype.is_numeric() and not (c.has_nulls() or is_value(c.name)) for c in cells)
+    is_full = any(c.dtype.is_numeric() and not (c.has_nulls() or is_value(c.name)) for c in cells)
+    return is_full and not _commented_out(cells, layout)
 
 
-def _hashed(cells: pl.DataFrame) -> pl.Series:
+def _commented_out(cells: pl.DataFrame, layout: Layout) -> list[int]:
+    """The rows that start with # where a number or date belongs. A label may start so, too."""
     first = cells.to_series()
-    return first.str.starts_with("#") if first.dtype == pl.String else pl.Series([False])
+    if first.dtype != pl.String or layout.kinds[first.name] not in VALUES:
+        return []
+    return first.str.starts_with("#").arg_true().to_list()
 
 
 class Sections:
@@ -67,7 +69,7 @@ class Sections:
 
     def places(self, part: Part, is_last: bool) -> tuple[np.ndarray, np.ndarray]:
         """What each row of the next part belongs to, and which rows follow a gap."""
-        if part.faults or not is_unbroken(part.cells):
+        if part.faults or not is_unbroken(part.cells, self.layout):
             places, gaps = self._row_by_row(part, is_last)
         else:
             places = np.full(len(part.lines), self.within, np.int8)
@@ -88,8 +90,7 @@ class Sections:
         if gaps.sum() > 3 + (~blank).sum() / 2:  # the file is double spaced
             gaps[:] = False
         odd = gaps | (values == 0) | (first == self.layout.written[0]).to_numpy()
-        odd |= _hashed(cells).fill_null(False).to_numpy()
-        odd[[*part.faults, *range(height)[-TAIL:]]] = True
+        odd[[*part.faults, *_commented_out(cells, self.layout), *range(height)[-TAIL:]]] = True
         odd[1:] |= odd[:-1].copy()
         end = np.flatnonzero(values)[-1] if is_last and values.any() else height
         rows, places, done = np.flatnonzero(odd & ~blank), np.zeros(height, np.int8), 0
@@ -117,7 +118,6 @@ class Sections:
         words = {c for c in among_values if c[:1].isalpha() and kinds[row.index(c)] == WORD}
         fault, filled = part.faults.get(i), len(row) - kinds.count(EMPTY)
         is_lone = filled == 1 < len(row) and not values
-        # Elsewhere # may begin a label.
         is_misfit = kinds[0] == WORD and next(iter(self.layout.kinds.values())) in VALUES
         is_text = not values and re.match("#+( |$)", row[0])
         if row[0].startswith("#") and (fault or is_misfit or is_text):

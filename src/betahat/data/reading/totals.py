@@ -180,6 +180,8 @@ class Summaries:
             return least < _IF_NAMED
         if rows < (3 if standing == _ODD else _FEW):
             return least < _IF_PLAIN
+        if rows < _FEW and not word:
+            return least < _IF_LATE
         if not is_closing:
             if is_apart:
                 allowed = _IF_APART if word else _IF_APART / 6
@@ -254,8 +256,11 @@ class Summaries:
         start, end = max(row - _NEIGHBOURS, 0), end or row
         above = np.flatnonzero(~self.found[start:end]).tolist()
         standings = [_UNKNOWN]
-        for name in self.labels:
-            cells = self.cells[name][start : row + 2].to_list()
+        for column in map(self.cells.get_column, self.labels):
+            if column.dtype.is_numeric() and not column.has_nulls():
+                standings.append(_USUAL)
+                continue
+            cells = column[start : row + 2].to_list()
             before, (label, *after) = [cells[i] for i in above], cells[row - start :]
             if len(before) < 3 or label in before or (label and label in after):
                 standings.append(_USUAL)
@@ -283,7 +288,7 @@ class Summaries:
             if _USUAL in standings:  # they are data, unless all rows above were summed up as one
                 is_closed = len(after) and self.bounds[1][0].max() > max(self.tail, 3 * len(rows))
                 self.doubts[first] = is_closed or self._has_more_decimals(first)
-            elif has_gap and (len(after) or word not in ("", "max", "min")):
+            elif has_gap and (len(after) or word not in ("", "all", "max", "min")):
                 self.found[first:] = True
             else:
                 is_odd = _ODD in standings or bool(word) or self._has_more_decimals(first)
@@ -300,7 +305,9 @@ class Summaries:
 
     def _first_word_below_numbers(self) -> int | None:
         """Where a first column of numbers, dates or empty cells gives way to closing words."""
-        labels = self.cells[self.labels[0]].tail(TAIL + _NEIGHBOURS).cast(pl.String).fill_null("")
+        if (column := self.cells[self.labels[0]]).dtype != pl.String:
+            return None
+        labels = column.tail(TAIL + _NEIGHBOURS).fill_null("")
         worded = [cell_kind(c.strip()) == WORD and not _LIKE_A_NUMBER.match(c) for c in labels]
         above, closing = worded.count(False), worded.count(True)
         is_change = closing and above >= max(_FEW, 2 * closing) and worded == sorted(worded)
@@ -321,7 +328,8 @@ class Summaries:
         ]
         must_be = any((chance(first, b, self.unit, (), is_named) < p).any() for b, p in trials)
         # In a sorted table the first row may well be as large as all the others together.
-        limit = _IF_APART if word else _IF_PLAIN if (2 * first > rest[0, 1]).any() else _IF_LATE
+        is_sorted = (np.diff(self.head[:_NEIGHBOURS], axis=0) <= 0).all(0).any()
+        limit = _IF_APART if word else _IF_PLAIN if is_sorted else _IF_LATE
         may_be = chance(first, rest, self.unit) < limit
         if is_whole and (must_be or may_be or is_named or all(self.first_words)):
             rows, upward = np.flatnonzero(~self.found)[::-1], Summaries(self.layout, self.spelling)
