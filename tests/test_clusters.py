@@ -1,6 +1,8 @@
 """Clustered errors where columns lie within, or nearly within, one cluster."""
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -28,3 +30,14 @@ def test_an_indicator_for_each_cluster_gives_the_errors_of_demeaned_rows(weights
     assert fit.tidy().row(1)[1:] == approx(want.row(0)[1:], rel=1e-9)
     assert fit.tidy()["std_error"].null_count() == 300
     assert np.isfinite(fit.inference.coefficient_df).sum() == 1
+
+
+@pytest.mark.parametrize("treated", ["treated", "I(1 - treated)"])
+def test_one_treated_state_has_no_error_though_its_rows_fill_the_first_partition(treated):
+    state, year = np.repeat(np.arange(10), 20), np.tile(np.arange(20), 10)
+    y = np.random.default_rng(0).normal(size=200)
+    table = pd.DataFrame({"state": state, "year": year, "y": y})
+    table["treated"] = 1 * ((state == 0) & (year > 1))
+    for data in (table, dd.from_pandas(table, 10)):
+        fit = bh.lm(f"y ~ {treated} | state + year", data, cluster="state")
+        assert fit.tidy()["std_error"].to_list() == [None]

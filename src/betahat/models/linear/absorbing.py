@@ -131,8 +131,11 @@ def _reference(factors: Sequence[Factor], j: int) -> _Reference:
 
 def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, tuple[int, ...]]:
     """One pass: the weighted sums of X and y by each absorbed factor, Z's cross-products, and
-    the columns that are zero outside one cluster or, without clusters, outside one row."""
+    the columns that are constant outside one cluster or, without clusters, outside one row."""
     design, clusters = rows.design, rows.clusters
+    assert rows.within
+    # The shift comes from the first rows, which may be that cluster's, so try 0 and 1 as well.
+    constants = [(0, -shift, 1 - shift) for shift in rows.within.shift[:-1]]
     starts = {
         key: GroupSums.start(factors[key].size, len(design.names), rows.source.is_local)
         for key in design.absorbed
@@ -144,24 +147,30 @@ def _sums(rows: Rows, factors: dict[Key, Factor]) -> tuple[list[Array], Array, t
         weighted = columns if chunk.weights is None else columns * chunk.weights
         sums = [start.of(chunk.codes[key], weighted[1:]) for key, start in starts.items()]
         ways = [chunk.codes[name,] for name in clusters] or [chunk.rows]
-        ends = [[_ends(labels, column) for column in columns[:-1]] for labels in ways]
+        ends = [
+            [_ends(labels, column, own) for column, own in zip(columns, constants)]
+            for labels in ways
+        ]
         return sums, np.dot(weighted, columns.T), np.array(ends)
 
     def merge(a: Summary, b: Summary) -> Summary:
         return [x.merge(y) for x, y in zip(a[0], b[0])], a[1] + b[1], np.maximum(a[2], b[2])
 
     sums, products, ends = rows.fold(summarise, merge)
-    confined = np.flatnonzero((ends.sum(axis=2) == 0).any(axis=0))
+    confined = np.flatnonzero((ends.sum(axis=3) == 0).any(axis=(0, 2)))
     return [each.totals() for each in sums], products, tuple(confined.tolist())
 
 
-def _ends(labels: Array, column: Array) -> tuple[float, float]:
-    """The greatest of the labels, and of their negatives, where the column is not zero. Two that
-    differ are enough."""
-    found = labels[:256][column[:256] != 0]
-    if not len(found) or found.min() == found.max():
-        found = labels[column != 0]
-    return (found.max(), -found.min()) if len(found) else (-np.inf, -np.inf)
+def _ends(labels: Array, column: Array, constants: Sequence[float]) -> list[tuple[float, float]]:
+    """For each constant, the greatest of the labels, and of their negatives, where the column
+    has another value. Two that differ are enough."""
+    ends, step = [], 1 + len(labels) // 256
+    for constant in constants:
+        found = labels[::step][column[::step] != constant]
+        if not len(found) or found.min() == found.max():
+            found = labels[column != constant]
+        ends.append((found.max(), -found.min()) if len(found) else (-np.inf, -np.inf))
+    return ends
 
 
 def _demeaned(rows: Rows, within: Within, moments: Moments | None = None) -> tuple[Rows, Root]:
