@@ -1,5 +1,7 @@
 """Months and quarters written without a day, such as 2024-01, Jan 2024 or 2024Q1."""
 
+import re
+
 import polars as pl
 
 YEAR_AND_MONTH = "ym"  # a notation's order of dates
@@ -32,7 +34,9 @@ def _dates(parts: pl.DataFrame) -> pl.Series:
 
 def are_months(cells: pl.Series) -> bool:
     """Whether every cell is one. 2010-11 beside 2011-12 is more likely a pair of years."""
-    if not len(cells) or first_days(cells.head(1)).has_nulls():
+    if not len(cells) or not re.search(_YEAR, cells[0]):  # spares labels some milliseconds
+        return False
+    if first_days(cells.head(1)).has_nulls():
         return False
     days = first_days(cells.unique())
     return not days.has_nulls() and not (days.dt.month() == (days.dt.year() + 1) % 100).all()
