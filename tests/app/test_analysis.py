@@ -76,6 +76,7 @@ def test_bad_input_is_refused_at_its_control_and_loses_nothing(on_cars):
     assert "Did you mean 'hp'?" in on_cars.do("formula", "mpg ~ wt + hpp").text
     assert ">mpg ~ wt + hpp</textarea>" in on_cars.markup
     assert "wt -3.878" in on_cars.text
+    assert "hpp</textarea>" in on_cars.do("show", "table").do("show", "summary").markup
     assert "wt needs a number" in on_cars.do("show", "typed").do("value", "wt", "3,5").text
     assert "None of the 32 rows" in on_cars.do("show", "table").do("filter", "wt", ">", "9").text
     assert on_cars.workspace.history == before
@@ -125,6 +126,14 @@ def test_the_remedy_for_a_time_series_puts_the_rows_in_order(user):
 def test_an_ambiguous_file_asks(user, content, answer, shown):
     assert str(user.workspace.folder) not in user.upload("d.csv", content).text
     assert shown in user.press(answer).text
+
+
+def test_a_corrected_file_keeps_the_model(user):
+    user.upload("d.csv", "y,x\n1,1\n90,2\n3,3\n5,4\n").do("formula", "y ~ x").do(
+        "use_row", 2, False
+    )
+    assert fit_of(user.upload("d.csv", "y,x\n1,1\n2,2\n3,3\n5,4\n")).coef["x"] == pytest.approx(1.3)
+    assert user.upload("other.csv", "y,x\n1,1\n2,2\n").formula == ""
 
 
 def test_a_sheet_can_be_chosen(user):

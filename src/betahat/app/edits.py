@@ -238,8 +238,8 @@ class Edits:
 def choices_of(analysis: Analysis) -> Choices:
     """None are made where the formula does not suit the table, as after a change of sheet."""
     try:
-        names = tables.names(analysis.data.file) if analysis.data else ()
-        return Choices.of(analysis.model.formula, names)
+        data, formula = analysis.data, analysis.model.formula
+        return Choices.of(formula, tables.names(data.file)) if data and formula else Choices()
     except BetahatError:
         return Choices()
 

@@ -6,7 +6,6 @@ arrive as an input, which the page could set to any other.
 
 import asyncio
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -27,7 +26,7 @@ _PICTURE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 def application(live: Live, token: str, port: int) -> Guard:
     workspace: Workspace = live.workspace
-    painter = ThreadPoolExecutor(1)  # Matplotlib draws one figure at a time
+    painter = asyncio.Lock()  # Matplotlib draws one figure at a time
 
     async def upload(request: Request) -> Response:
         size = request.headers.get("content-length", "")
@@ -44,8 +43,10 @@ def application(live: Live, token: str, port: int) -> Guard:
         return PlainTextResponse(workspace.keep(path))
 
     async def picture(request: Request) -> Response:
-        loop, key = asyncio.get_running_loop(), request.path_params["key"]
-        svg = await loop.run_in_executor(painter, workspace.pictures.drawn, key)
+        async with painter:
+            if await request.is_disconnected():  # the page has moved on to another model
+                return Response(status_code=204)
+            svg = await asyncio.to_thread(workspace.pictures.drawn, request.path_params["key"])
         headers = {"content-security-policy": _PICTURE_POLICY}
         return Response(svg, 200 if svg else 404, headers, "image/svg+xml")
 
@@ -58,7 +59,6 @@ def application(live: Live, token: str, port: int) -> Guard:
         live.redraw()
         yield
         live.stop()
-        painter.shutdown(wait=False, cancel_futures=True)
 
     report_style = _HERE.parent / "reporting/html/page.css"
     routes = [

@@ -14,9 +14,7 @@ def script(analysis: Analysis, fit: bh.Fit) -> str:
     data, level = analysis.data, analysis.level
     assert data
     lines = ["import betahat as bh", "", f"data = {_reading(data.file)}"]
-    if (number := tables.number_column(data.file)) in (tables.where(data) or "") or (
-        number in analysis.model.formula
-    ):
+    if (number := tables.number_column(data.file)) in (tables.where(data) or ""):
         lines.append(f"data = data.with_row_index({number!r}, offset=1)")
     if data.sort_by:
         lines.append(f"data = data.sort({data.sort_by!r}, maintain_order=True)")

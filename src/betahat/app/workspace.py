@@ -39,11 +39,19 @@ class Workspace:
         return path.parent.name
 
     def open(self, file: DataFile) -> None:
-        self._change(Analysis(Data(file)))
+        """A file that is given again, as after a correction, keeps the model. Its rows may have
+        moved, so it keeps nothing that goes by their places."""
+        now = self.history.now
+        if now.data and now.data.file.name == file.name and not file.is_pasted:
+            file = replace(file, reading=updated(now.data.file.reading, {"cells": None}))
+            self._change(replace(now, data=replace(now.data, file=file, excluded=())))
+        else:
+            self._change(Analysis(Data(file)))
 
     def act(self, name: str, *values: Any) -> None:
         """Bad input changes nothing, and leaves a message for its control."""
-        self.refuse(Refusal())
+        if (name, self.view.refusal.action) != ("show", "formula"):  # one may look up a name
+            self.refuse(Refusal())
         try:
             self._act(name, *values)
         except Exception as error:
@@ -58,7 +66,7 @@ class Workspace:
             case ["undo" | "redo" as way]:
                 self.history = self.history.undo() if way == "undo" else self.history.redo()
                 self._follow(now)
-            case ["show", screen]:
+            case ["show", screen] if now.data:
                 require_choice("The screen", screen, SCREENS)
                 self.view = view.at(screen)
             case ["first_row", int(first)]:
@@ -89,7 +97,7 @@ class Workspace:
             self.view = self.view.at("summary")
 
     def _follow(self, before: Analysis) -> None:
-        """Other data is shown from its start."""
+        """The view gives up what a change has outdated."""
         old, new = before.data, self.history.now.data
         if new is None:
             self.view = View()
@@ -97,3 +105,5 @@ class Workspace:
             self.view = View("table")
         elif old.filters != new.filters:
             self.view = replace(self.view, first_row=0)
+        elif before.model != self.history.now.model:
+            self.view = replace(self.view, row=None)

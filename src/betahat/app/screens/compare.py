@@ -6,6 +6,7 @@ from functools import lru_cache
 from markupsafe import Markup
 
 import betahat as bh
+from betahat.analysis.selection.subsets import MOST_TERMS
 from betahat.app import downloads
 from betahat.app.edits import METHODS
 from betahat.app.screens.page import Page
@@ -26,14 +27,13 @@ def kept(page: Page) -> Iterator[str]:
 
 
 def subsets(page: Page) -> Iterator[str]:
-    fit, found = page.fit, None
-    if len(fit.design.terms) > 1 and page.analysis.model.method == "lm":
+    fit = page.fit
+    if page.analysis.model.method == "lm" and 1 < len(fit.design.terms) <= MOST_TERMS:
         found, formulas = _searched(fit)
-    yield page.render(
-        "subsets",
-        formulas=formulas if found else {},
-        body=found and page.section("subsets", "The best of each size", blocks_of(found, fit)),
-    )
+        body = page.section("subsets", "The best of each size", blocks_of(found, fit))
+        yield page.render("subsets", formulas=formulas, body=body)
+    else:
+        yield page.render("subsets", body="", most=MOST_TERMS)
 
 
 @lru_cache(2)

@@ -53,10 +53,13 @@ class Region extends Shiny.OutputBinding {
     const screen = region.firstElementChild?.id;
     const hadFocus = region.contains(document.activeElement);
     patchChildren(region, template.content);
-    const content = document.getElementById("content");
-    if (region.id === "main" && region.firstElementChild?.id !== screen) content.scrollTop = 0;
+    const [content, side] = ["content", "side"].map((id) => document.getElementById(id));
+    if (region.id === "main" && region.firstElementChild?.id !== screen) {
+      content.scrollTop = 0;
+      if (screen === "start") side.scrollTop = 0;
+    }
     if (hadFocus && document.activeElement === document.body) content.focus();
-    if (region.id === "side") search();
+    if (region === side) search();
   }
 }
 Shiny.outputBindings.register(new Region(), "betahat.region");
