@@ -41,3 +41,13 @@ def test_one_treated_state_has_no_error_though_its_rows_fill_the_first_partition
     for data in (table, dd.from_pandas(table, 10)):
         fit = bh.lm(f"y ~ {treated} | state + year", data, cluster="state")
         assert fit.tidy()["std_error"].to_list() == [None]
+
+
+def test_two_ways_of_clustering_test_no_more_terms_than_the_fewer_clusters_allow():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        data = dict(zip("yabc", rng.normal(size=(4, 300))))
+        data |= {"g": rng.integers(0, 3, 300), "h": rng.integers(0, 30, 300)}
+        fit = bh.lm("y ~ a + b + c", data, cluster=["g", "h"])
+        assert fit.glance()["statistic"][0] is None
+        assert bh.hypothesis(fit, "a", "b", "c").tidy()["p_value"][0] is None

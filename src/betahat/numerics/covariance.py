@@ -95,7 +95,8 @@ class Covariance:
         self._require_new_tests()
         count, df = len(departure), self.df
         absent = Test(np.nan, count, df, np.nan)
-        if not count or self.variance == 0:
+        # One way of clustering would make the covariance singular; two ways may hide that.
+        if not count or self.variance == 0 or (self.kind == "CR1" and count > df):
             return absent
         if self.meat is None:
             statistic = float(departure @ departure) / self.variance / count

@@ -145,7 +145,7 @@ class Covariance:
     def wald(self, contrasts, departure):
         """F, its second degrees of freedom, its p-value and its sensitivity; NaN if absent."""
         count, absent = len(contrasts), (np.nan, np.nan, np.nan)
-        if not count:
+        if not count or (self.kind == "CR1" and count > self.df):
             return *absent, 1
         basis, r = np.linalg.qr(contrasts.T)
         departure = np.linalg.solve(r.T, departure)
