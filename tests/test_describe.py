@@ -24,3 +24,9 @@ def test_columns_with_and_without_gaps(rows):
     assert summary.to_numpy() == approx(plain.describe().to_numpy()[1:].T, rel=1e-11)
     assert found.tidy()["missing"].to_list() == [*plain.isna().sum(), 0]
     assert dict(found.levels["g"].rows()) == labels.value_counts().to_dict()
+
+
+def test_a_named_index_is_not_a_column():
+    table = pd.DataFrame({"id": [3, 1, 2], "x": [1.0, 2.0, 4.0]}).set_index("id")
+    assert bh.describe(table).tidy()["column"].to_list() == ["x"]
+    assert bh.describe(table, where="id > 1").tidy()["mean"][0] == 2.5

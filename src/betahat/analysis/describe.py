@@ -134,7 +134,8 @@ def describe(data: Data, *, where: str | None = None) -> Description:
     19.2
     """
     table = InputTable(data)
-    source, _, about_rows = chosen_rows(table, where, {name: name for name in table.names})
+    wanted = {name: name for name in table.names if name not in table.index_names}
+    source, _, about_rows = chosen_rows(table, where, wanted)
     notes = [*table.origin.notes, *table.origin.column_notes.values()] if table.origin else []
     notes += about_rows
     source = _with_text_typed(source, notes)
