@@ -24,7 +24,7 @@ from betahat.numerics.columns import Coded, Columns, Dense
 from betahat.numerics.covariance import Covariance
 from betahat.numerics.inference import Inference
 from betahat.numerics.moments import Moments
-from betahat.numerics.parallel import in_threads
+from betahat.numerics.parallel import in_threads, one_blas_thread
 from betahat.numerics.predictor import LinearPredictor
 from betahat.numerics.quantile import QuantileFitter, bandwidth, sandwich
 from betahat.numerics.refine import interpolate
@@ -71,6 +71,7 @@ class Quantile(Estimator):
         median = self.quantile == 0.5
         return "least absolute deviations" if median else f"quantile {self.quantile:g} regression"
 
+    @one_blas_thread()  # the three quantiles have a thread each, and the other products are small
     def fit(self, rows: Rows) -> "QuantileFit":
         require_room(rows.design)
         rows, chunk = rows.survey_whole()

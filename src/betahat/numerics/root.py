@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from betahat.numerics.block import Array, Block, cross
 from betahat.numerics.moments import Moments
@@ -70,7 +70,7 @@ class Root:
         matrix = _clear_factor(moments.cross, squares, tolerance)
         matrix[0] = length * moments.delta
         if (doubtful := (matrix.diagonal() == 0) & (squares > 0)).any():
-            matrix = _completed(matrix, doubtful, squares, measure, aliased * spread)
+            matrix = _completed(matrix, moments.cross, doubtful, squares, measure, aliased * spread)
         matrix[0] += length * (moments.shift - center)
         size = np.hypot(spread, length * mean)
         return cls(center, matrix, spread, size, moments.count, moments.weight)
@@ -96,6 +96,11 @@ def invert(upper: Array) -> Array:
         if len(upper)
         else upper
     )
+
+
+def _solve(upper: Array, right: Array, transposed: bool = False) -> Array:
+    """LAPACK's own wakes its threads at any size, which on a busy machine takes milliseconds."""
+    return blas.dtrsm(1.0, upper, right, trans_a=transposed) if right.size else right
 
 
 def _clear_factor(gram: Array, squares: Array, tolerance: float) -> Array:
@@ -129,16 +134,16 @@ def _cholesky(gram: Array, least: float) -> Array:
     if half and gram.diagonal().max() > least:
         factor[:half, :half] = _cholesky(gram[:half, :half], least)
         kept = np.flatnonzero(factor.diagonal())
-        side = solve_triangular(factor[np.ix_(kept, kept)], gram[kept, half:], trans="T")
+        side = _solve(factor[kept][:, kept], gram[kept, half:], transposed=True)
         factor[kept, half:] = side
         factor[half:, half:] = _cholesky(gram[half:, half:] - side.T @ side, least)
     return factor
 
 
 def _completed(
-    factor: Array, doubtful: Array, squares: Array, measure: Measure, negligible: Array
+    factor: Array, gram: Array, doubtful: Array, squares: Array, measure: Measure, negligible: Array
 ) -> Array:
-    """The factor with its doubtful columns settled on the rows."""
+    """The factor with its doubtful columns settled on the rows. `gram` is about the means."""
     clear = np.flatnonzero(factor.diagonal())
     upper = factor[np.ix_(clear, clear)]
 
@@ -152,7 +157,7 @@ def _completed(
     # all: a column that keeps more than it may would show in each.
     left = squares - np.einsum("ij,ij->j", factor, factor)
     dependent = np.flatnonzero((doubtful & (left <= 1e-11 * squares))[:-1])
-    multiples = solve_triangular(upper, factor[np.ix_(clear, dependent)])
+    multiples = _solve(upper, factor[np.ix_(clear, dependent)])
     if len(dependent):
         allowed = np.maximum(negligible, EPSILON * np.sqrt(squares))[dependent, None]
         mixtures = np.random.default_rng(0).normal(size=(len(dependent), _PROBES)) / allowed
@@ -163,11 +168,12 @@ def _completed(
 
     # The slopes from the cross-products are corrected by what the rows show. Unless that
     # correction was too small to matter, the residuals are then measured again.
-    slopes = solve_triangular(upper, factor[np.ix_(clear, columns)])
+    products = gram[np.ix_(clear, columns)] + np.outer(factor[0, clear], factor[0, columns])
+    slopes = _solve(upper, _solve(upper, products, transposed=True))
     for _ in range(2):
         found = measure(residuals(columns, slopes))
-        missed = solve_triangular(upper, found.products[clear], trans="T")
-        slopes += solve_triangular(upper, missed)
+        missed = _solve(upper, found.products[clear], transposed=True)
+        slopes += _solve(upper, missed)
         if _is_negligible(missed, found.triangle):
             break
     factor[np.ix_(clear, columns)] = upper @ slopes
