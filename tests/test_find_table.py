@@ -243,14 +243,18 @@ def test_a_title_is_not_taken_for_the_column_wanted(saved):
 
 
 @pytest.mark.parametrize("label", ["Suma", "Suma {}", "{} Max"])
-def test_hundreds_of_groups_lose_their_summaries_and_nothing_else(saved, label):
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_hundreds_of_groups_lose_only_their_summaries(saved, monkeypatch, is_streamed, label):
+    monkeypatch.setattr(reading, "STREAM_TEXT_ABOVE", 0 if is_streamed else 1e9)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 10_000)
     data = np.random.default_rng(0).integers(100, 900, (300, 8, 2))
     lines = ["g,x,y"]
     for k, group in enumerate(data):
         x, y = group.max(0) if "Max" in label else group.sum(0)
         lines += [*(f"g{k},{a},{b}" for a, b in group), f"{label.format(f'g{k}')},{x},{y}"]
     lines.append("Kaikki,{},{}".format(*data.sum((0, 1))))
-    assert points(read(saved("\n".join(lines)))) == list(map(tuple, data.reshape(-1, 2)))
+    table = scan(saved("\n".join(lines))).lazy().collect()
+    assert points(table) == list(map(tuple, data.reshape(-1, 2)))
 
 
 def test_pages_under_one_header_are_joined_by_the_range_advised(saved):

@@ -54,6 +54,7 @@ class Summaries:
         self.bounds = [self.total]  # that total at the top, and at the latest summaries
         self.head = np.empty((0, len(self.numbers)))  # the first rows' numbers
         self.label = _TOTAL  # and any word that this table's summaries prove to have
+        self.proved, self.is_trusted = 0, False  # summaries so far; whether the label alone will do
 
     def find(self, cells: pl.DataFrame, gaps: np.ndarray, is_last: bool) -> np.ndarray:
         """Which of the next rows are summaries; `doubts` has those that may or may not be."""
@@ -91,7 +92,7 @@ class Summaries:
 
     def _walk(self) -> None:
         """Follow the rows down, each summary closing the block since the one before."""
-        height, at = self.cells.height, 0
+        height, at = self.cells.height, self._trust_label(0) if self.is_trusted else 0
         # The rows that are judged whatever their numbers.
         closing = range(self.tail, height)
         stops = [r for r in closing if self.gaps[r] or self._word(r) or self._standing(r) != _USUAL]
@@ -107,13 +108,14 @@ class Summaries:
             at = self._up_to_summary(at, window, stops)
             if not self.found[at - 1]:
                 continue
-            if len(self.bounds) in (4, _ENOUGH):
+            self.proved += 1
+            if self.proved in (3, _ENOUGH):
                 self._learn_label(at)
                 stops += (at + np.flatnonzero(self.labelled[at:]))[:_ENOUGH].tolist()
             if at > self.tail and self._all_marked_below(at - 1):
                 self.found[at:], at = True, height
-            elif len(self.bounds) == _ENOUGH and self.labelled[self.found].mean() > 0.75:
-                at = self._trust_label(at)
+            elif self.proved == _ENOUGH and self.labelled[self.found].mean() > 0.75:
+                at, self.is_trusted = self._trust_label(at), True
 
     def _up_to_summary(self, at: int, window: np.ndarray, stops: list[int]) -> int:
         """Count the rows from `at` as data, up to the first summary. Gives the row to go on at."""
@@ -126,10 +128,13 @@ class Summaries:
         for i in sorted(rows):
             if self._sums_up(at + i, window[i], above[i]):
                 self.total, self.found[at + i] = above[i], True
-                self.bounds = [self.bounds[0], *self.bounds[1:][-100:], self.total]
+                self._close_block()
                 return at + i + 1
         self.total = above[-1]
         return at + len(window)
+
+    def _close_block(self) -> None:
+        self.bounds = [self.bounds[0], *self.bounds[1:][-100:], self.total]
 
     def _pass(self, start: int, stop: int, block: np.ndarray) -> bool:
         """Count these rows as data if none is large enough to be the block's sum."""
@@ -155,11 +160,13 @@ class Summaries:
 
     def _trust_label(self, at: int) -> int:
         """Take the labelled rows for summaries unchecked. Gives the row after the last."""
-        end = max(at, int(np.flatnonzero(self.labelled)[-1]) + 1)
+        if not self.labelled[at:].any():
+            return at
+        end = int(np.flatnonzero(self.labelled)[-1]) + 1
         self.found |= self.labelled
         data = self.values[at:end].filter(~self.found[at:end]).to_numpy()
         self.total = self.total + running(data)[-1]
-        self.bounds.append(self.total)
+        self._close_block()
         return end
 
     def _sums_up(self, row: int, values: np.ndarray, total: np.ndarray) -> bool:
