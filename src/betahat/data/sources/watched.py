@@ -17,7 +17,7 @@ from betahat.numerics.sampling import scramble
 
 T = TypeVar("T")
 _CHANGED = "The data has changed since it was first read for this model. Fit it again."
-_SAMPLED_ROWS = 256
+_SAMPLED_ROWS, _SAMPLED_IF_WIDE, _WIDE = 256, 16, 1000
 
 
 def watched(source: Source) -> Source:
@@ -45,7 +45,8 @@ class _WatchedMemory(Memory):
 
 
 def _sample_checksum(source: Memory, names: Sequence[str]) -> int:
-    checksum, step = 0, source.height // _SAMPLED_ROWS | 1
+    sampled = _SAMPLED_IF_WIDE if len(source.columns) > _WIDE else _SAMPLED_ROWS
+    checksum, step = 0, source.height // sampled | 1
     for name in names:
         checksum = crc32(np.asarray(source.columns[name])[::step].tobytes(), checksum)
     return checksum
