@@ -183,7 +183,7 @@ def selection():
         {"R": R_FIT + "step(m, direction = 'both', trace = 0)"},
     )
     yield Job("step", Workload(dense, 100_000, 50, active=25), ours, peers, 100)
-    yield Job("step", Workload(dense, 5_000, 600, active=50), ours, peers)
+    yield Job("step", Workload(dense, 5_000, 600, active=50), ours, {}, seconds=2)
     ours = polars("bh.subsets(bh.lm(F, d)).tidy()")
     peers = {"leaps": "r: summary(regsubsets(X, y, nvmax = ncol(X), really.big = TRUE))"}
     for predictors in (40, 50):
