@@ -1,4 +1,6 @@
+from contextvars import copy_context
 from itertools import combinations
+from threading import current_thread, main_thread
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import betahat as bh
+from betahat.progress import watcher
 
 
 def loss(errors, tau):
@@ -182,3 +185,15 @@ def test_groups_far_apart_beside_their_errors_each_get_their_median(seed):
     y = 1e5 * g + 1e-5 * np.random.default_rng(seed).normal(size=len(g))
     fitted = bh.lad("y ~ factor(g)", {"g": g, "y": y}).predict({"g": [0, 1, 2]})["fit"]
     assert fitted.to_list() == approx([np.median(y[g == j]) for j in range(3)], abs=1e-8, rel=0)
+
+
+def test_a_fit_in_threads_can_be_stopped():
+    class Watcher:
+        def check(self):
+            if current_thread() is not main_thread():
+                raise InterruptedError
+
+    x, context = np.random.default_rng(0).normal(size=(30_000, 10)), copy_context()
+    context.run(watcher.set, Watcher())
+    with pytest.raises(InterruptedError):
+        context.run(bh.lad, x=x[:, 1:], y=x[:, 0])

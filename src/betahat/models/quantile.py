@@ -1,9 +1,11 @@
 """`lad`: the median, or another quantile, of the response as a linear function."""
 
 import math
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -90,8 +92,11 @@ class Quantile(Estimator):
             q = _orthonormal(basis, predictor.centred(block))
             middle = np.median(y[:: 1 + len(y) // 1000]) if design.intercept else 0.0
             fitter, h = QuantileFitter(q, y - middle), bandwidth(quantile, len(y))
-            each: Any = partial(in_threads, threads=3) if len(y) > 5000 else map
-            vertex, *nearby = each(fitter.solve, [quantile, quantile - h, quantile + h])
+            each: Any = partial(in_threads, threads=3) if len(y) * k > 200_000 else map
+            # Each thread gets the caller's context, which says when to stop.
+            taus = quantile, quantile - h, quantile + h
+            jobs = [partial(copy_context().run, fitter.solve, tau) for tau in taus]
+            vertex, *nearby = each(call, jobs)
             predictor = _through(basis, block.take(vertex.basis))
             residuals = predictor.residuals(predictor.centred(block))
             if not fitter.is_unique(vertex):

@@ -16,6 +16,7 @@ from scipy.special import ndtri
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 from betahat.numerics.columns import Columns
+from betahat.progress import checkpoint
 
 LEVEL = 1e-9  # a slope of the loss that is under this is rounding error
 
@@ -141,6 +142,7 @@ def _interior_point(x: Columns, y: Array, tau: float) -> Array:
     over = np.maximum(r, 0) + 0.1 * np.abs(r).mean()
     under = over - r
     for _ in range(50):
+        checkpoint()
         gap = a @ under + s @ over
         if gap <= 1e-6 * n * _typical(over - under) + 1e-13 * n:
             break
@@ -207,6 +209,7 @@ def _simplex(
     signs = np.where(r > 0, tau, tau - 1)
     signs[basis[basis >= 0]] = 0
     for step in range(1000 + 200 * k):
+        checkpoint()
         if step % (16 + k // 8) == 0:  # in between they are updated, which gathers rounding error
             inverse, total = np.linalg.inv(corner), pull + x.sums(signs)
         force = total @ inverse
