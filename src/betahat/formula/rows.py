@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from operator import add
@@ -30,13 +31,14 @@ from betahat.formula.where import chosen_rows
 from betahat.formula.within import Within
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
-from betahat.numerics.parallel import merge_present
+from betahat.numerics.parallel import merge_present, one_blas_thread
 from betahat.numerics.rank import Rounding
 from betahat.numerics.root import EPSILON
 
 T = TypeVar("T")
 _CHUNK_CELLS = 2**19  # stays in the cache
 _LEAST_ROWS = 6000  # to be worth the calls for each column
+_UNTHREADED = 8000  # cells, which BLAS multiplies in one thread anyway
 _ALL = 2**62
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
@@ -141,7 +143,9 @@ class Rows:
         nor change a chunk. A pass that meets other rows than the first did is an error.
         """
         if self.only_chunk:
-            with np.errstate(all="ignore"):
+            # BLAS would share out these small products, and on a busy machine wait long for each.
+            is_tiny = self.only_chunk.block.dense.size < _UNTHREADED
+            with np.errstate(all="ignore"), nullcontext() if is_tiny else one_blas_thread():
                 return summarise(self.only_chunk)
         encoder = self._encoder(self.census.used == self.source.height)
 

@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.errors import BetahatError, count, listing
-from betahat.formula.chunk import Chunk
 from betahat.formula.design import Design, Term
 from betahat.formula.meaning import unwrapped
 from betahat.formula.rows import Rows
 from betahat.memory import require_memory
 from betahat.numerics.block import Array
 from betahat.numerics.moments import Moments
-from betahat.numerics.parallel import one_blas_thread
 from betahat.numerics.refine import needs_refining, refine
 from betahat.numerics.root import Measurement, Root
 from betahat.numerics.solution import Solution, Whitening, solve
@@ -67,11 +65,10 @@ def root_of(rows: Rows, moments: Moments) -> Root:
         require_ordinary_sizes(design, abs(shift) + spreads)
 
     def measure(combinations: Array) -> Measurement:
-        def of(chunk: Chunk) -> Measurement:
-            return Measurement.of(chunk.block.centred(shift), chunk.weights, combinations)
-
-        with one_blas_thread():  # for one chunk, too, threads would cost more than they save
-            return rows.fold(of, Measurement.merge)
+        return rows.fold(
+            lambda chunk: Measurement.of(chunk.block.centred(shift), chunk.weights, combinations),
+            Measurement.merge,
+        )
 
     tolerance = 1e-13 if moments.count * len(shift) <= _SMALL else 1e-11
     return Root.of(moments, measure, tolerance, design.intercept, rows.rounding().share)
