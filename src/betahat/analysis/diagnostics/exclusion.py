@@ -68,4 +68,5 @@ def _differs(name: str, value: Any, kind: str) -> str:
     if kind == DATE and value % 1 == 0:
         return f'{column} != "{day(value)}"'
     column = f"as.numeric({column})" if kind == DATE else column
-    return f"{column} != {repr(float(value)).removesuffix('.0')}"
+    number = repr(float(value))  # a long run of digits alone would be refused, as an ID
+    return f"{column} != {number.removesuffix('.0') if abs(value) < 1e15 else number}"
