@@ -350,3 +350,9 @@ def test_a_logged_series_is_drawn_in_its_own_units():
     sales = bh.dataset("sales")
     (ax,) = bh.plot(bh.lm("log(sales) ~ date", sales), "time").axes
     assert ax.get_ylabel() == "sales" and points(ax)[:, 1] == pytest.approx(sales["sales"])
+
+
+def test_long_numbers_along_a_narrow_axis_stay_apart():
+    fit = bh.lm("`Price ($)` ~ `Size (sq ft)` + District", bh.dataset("houses"))
+    boxes = [text.get_window_extent() for text in bh.plot(fit).axes[0].get_xticklabels()]
+    assert len(boxes) > 1 and all(b.x0 - a.x1 > 8 for a, b in itertools.pairwise(boxes))

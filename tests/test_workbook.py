@@ -191,3 +191,12 @@ def test_many_columns_get_their_strongest_correlations():
     assert written(described, all_rows=True)["Correlations"].cell(11, 202).value == pytest.approx(
         -1
     )
+
+
+def test_sheets_have_short_names_and_those_for_formulas_are_hidden(cars, tmp_path):
+    fit = bh.lm("Mileage ~ wt", cars.rename({"mpg": "Mileage"}))
+    bh.report([fit, bh.anova(fit), bh.working(fit)], tmp_path / "a.xlsx")
+    sheets = openpyxl.load_workbook(tmp_path / "a.xlsx")
+    assert [sheet.title for sheet in sheets if sheet.sheet_state == "visible"] == [
+        *("Regression", "Explanation", "Predict", "Rows", "Analysis of variance", "The calculation")
+    ]

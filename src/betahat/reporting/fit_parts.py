@@ -49,6 +49,9 @@ class FitParts:
             return "Maximum likelihood estimates"
         scale = response_scale(self.fit.design)
         name = scale.inner.text if scale.complete else response_name(self.fit.design)
+        predictors = self.fit.design.predictors
+        if 0 < len(predictors) < 4 and len(names := listing(predictors)) < 50:
+            return f"How {name} varies with {names}"
         return f"A regression model of {name}"
 
     @property

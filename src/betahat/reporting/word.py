@@ -140,7 +140,7 @@ def _chart(document: Any, chart: Chart | Given) -> None:
 def _letters(text: str) -> float:
     """About its width, in digits."""
     narrow, wide = (sum(map(text.count, signs)) for signs in (" ,.:;()-filjrt", "mwMW%<>×"))
-    return text_width(text) - 0.42 * narrow + 0.5 * wide
+    return text_width(text) - 0.42 * narrow + 0.5 * wide + 0.3 * sum(map(str.isupper, text))
 
 
 def _fitted(table: Table) -> Iterator[tuple[float, list[float], Table]]:

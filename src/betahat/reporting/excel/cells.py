@@ -45,9 +45,10 @@ class Book:
     def sheet(self, title: str) -> "Sheet":
         """Its name is as near `title` as Excel allows."""
         words = re.sub(
-            r"[\[\]*?/\\']", " ", re.split(r": | \(", printable(title))[0].replace(":", " ")
+            r"[\[\]*?/\\']", " ", re.split(r"[:,] | \(", printable(title))[0].replace(":", " ")
         )
-        name = stem = (textwrap.wrap(words.strip(), _LONGEST_NAME - 4) or ["Sheet"])[0]
+        lines = textwrap.wrap(words.strip(), _LONGEST_NAME - 4) or ["Sheet"]
+        name = stem = lines[0].removesuffix(" of")
         taken = {"history", *(sheet.name.casefold() for sheet in self.sheets)}
         number = 1
         while name.casefold() in taken:

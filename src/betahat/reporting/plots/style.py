@@ -173,6 +173,7 @@ def tag(ax: Axes, x: Array, y: Array, names: Mapping[int, str]) -> None:
             _, order, box = min(options)
             taken.append(box)
             look: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "size": 8}
+            look["bbox"] = {"color": "white", "alpha": 0.75, "lw": 0, "pad": 0.5}  # over any line
             ax.annotate(text, (x[j], y[j]), _SIDES[order] * (half + 4), in_layout=False, **look)
 
 
@@ -210,7 +211,8 @@ def finish(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         texts.append(axis.label)
         if type(locator := axis.get_major_locator()) is ticker.AutoLocator:
-            few_ticks(axis)
+            is_long = axis is ax.xaxis and abs(axis.get_view_interval()).max() >= 1e5
+            few_ticks(axis, 4 if is_long and inches(ax)[0] < 4 else 5)
         elif type(locator) is ticker.FixedLocator:
             texts += [
                 text for tick in axis.get_major_ticks() for text in (tick.label1, tick.label2)
