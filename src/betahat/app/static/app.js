@@ -23,7 +23,8 @@ function patch(old, fresh) {
   const held = old.value;
   const isAnother = old.dataset.action !== fresh.dataset.action;
   const isKept = !isAnother && (typing.has(old) || "own" in old.dataset);
-  if (old.matches("details[open]")) fresh.open = true;
+  // The server may ask once for a fold to open. After that it is the user's.
+  if (old.matches("details")) fresh.open = old.open || (fresh.open && old.dataset.asked !== "true");
   if (old.matches("img") && old.getAttribute("src") === fresh.getAttribute("src")) return;
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -49,6 +50,7 @@ class Region extends Shiny.OutputBinding {
       image.loading = "lazy";
       image.className = "loading";
     }
+    for (const fold of template.content.querySelectorAll("details")) fold.dataset.asked = fold.open;
     for (const box of template.content.querySelectorAll(".scroll, pre")) box.tabIndex = 0;
     const screen = region.firstElementChild?.id;
     const hadFocus = region.contains(document.activeElement);
@@ -129,6 +131,7 @@ const listeners = {
       commit(target);
     }
   },
+  focusout: ({ target }) => typing.delete(target),
   submit(event) {
     event.preventDefault();
     const values = [...event.target.querySelectorAll("[data-own]")].map((field) => field.value);
