@@ -169,6 +169,13 @@ def test_a_forecast_is_in_the_units_of_the_response(user, capsys):
     assert f"2025-03-01 {wanted.tidy()['fit'][2]:.1f}" in user.text
     user.run_script()
     assert str(wanted) in capsys.readouterr().out
+    assert (
+        "Outside the data: date."
+        in user.do("show", "typed")
+        .do("value", "advertising", "")
+        .do("value", "date", "2030-01-01")
+        .text
+    )
 
 
 def test_models_are_kept_compared_and_suggested(on_cars):

@@ -98,7 +98,7 @@ def test_from_a_file_to_each_download(page, tmp_path, monkeypatch):
     page.get_by_label("Shape of District").select_option("Against Old Town")
     is_accessible(page, "against Old Town")
     press(page, "Leave out that row")
-    shows(page, "data_row %in% c(58)")
+    shows(page, "Without row 58")
     shown = page.locator("#coefficients tbody tr td:nth-child(2)").all_inner_texts()
 
     for name, text in ("Effects", "Means by"), ("Checks", "bell curve"), ("Working", "equation"):

@@ -1,10 +1,10 @@
 """Work in a thread, which tells its progress and can be stopped."""
 
 import asyncio
+import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from threading import Thread
 from typing import Any
 
 from betahat.progress import watcher
@@ -12,6 +12,10 @@ from betahat.progress import watcher
 
 class _Stopped(BaseException):
     """Not an `Exception`, so that no handler on the way takes it for a fault."""
+
+
+def any_at_work() -> bool:
+    return any(thread.name == __name__ for thread in threading.enumerate())
 
 
 class Job:
@@ -25,7 +29,7 @@ class Job:
         self.share: float | None = None
         self._loop = asyncio.get_running_loop()
         self._queue: asyncio.Queue[Any] = asyncio.Queue()
-        Thread(target=self._work, args=[results], daemon=True).start()
+        threading.Thread(target=self._work, args=[results], name=__name__, daemon=True).start()
         self.task = asyncio.create_task(self._deliver(deliver))
 
     def stop(self) -> None:

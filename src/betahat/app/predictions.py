@@ -45,7 +45,8 @@ def typed_row(analysis: Analysis, fit: bh.Fit) -> dict[str, list[Any]]:
             return text == "TRUE"
         return float(text) if schema[name].is_numeric() else text
 
-    return {name: [value(name, text)] for name, text in typed_texts(analysis, fit).items()}
+    row = {name: [value(name, text)] for name, text in typed_texts(analysis, fit).items()}
+    return row or {"row": [1]}  # a table with no column has no row
 
 
 @lru_cache(2)
@@ -59,8 +60,8 @@ def _usual(fit: bh.Fit) -> dict[str, str]:
         values = pl.Series(column, nan_to_null=True).drop_nulls().sort()
         is_quantity = kind_of(values) in (NUMBER, DATE)
         usual = values[len(values) // 2 :] if is_quantity else values.mode().sort()
-        found[name] = spelt_as_levels(usual.head(1)).first() or ""
-    return found  # type: ignore[return-value]
+        found[name] = "".join(spelt_as_levels(usual.head(1)))
+    return found
 
 
 def new_rows(file: DataFile) -> pl.DataFrame:
@@ -70,12 +71,9 @@ def new_rows(file: DataFile) -> pl.DataFrame:
 
 def predicted(fit: bh.Fit, new: pl.DataFrame, level: float) -> pl.DataFrame:
     """The new rows, with their predictions after them."""
-    return beside(new, fit.predict(new, **options(fit, level)))
-
-
-def beside(inputs: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
-    clashes = {name: f"{name} (given)" for name in inputs.columns if name in results.columns}
-    return pl.DataFrame([*inputs.rename(clashes), *results])
+    results = fit.predict(new, **options(fit, level))
+    clashes = {name: f"{name} (given)" for name in new.columns if name in results.columns}
+    return pl.DataFrame([*new.rename(clashes), *results])
 
 
 def time_of(analysis: Analysis, fit: bh.Fit) -> str:

@@ -24,7 +24,8 @@ def script(analysis: Analysis, fit: bh.Fit) -> str:
         lines += ["", "kept = [", *(f"    {_fitting(data, model)}," for model in others), "]"]
         lines.append("print(bh.table([*kept, fit]))")
     how = predictions.options(fit, level)
-    if analysis.typed and (row := predictions.typed_row(analysis, fit)):
+    if analysis.typed:
+        row = predictions.typed_row(analysis, fit)
         lines += ["", f"print({_call('fit.predict', [repr(row)], how)})"]
     if analysis.new_file:
         lines += ["", f"new = {_reading(analysis.new_file)}"]

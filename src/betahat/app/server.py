@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
+from betahat.app.jobs import any_at_work
 from betahat.app.state import DataFile, updated
 from betahat.data.datasets import CREDITS
 from betahat.data.reading.options import Options
@@ -42,6 +43,8 @@ def serve(
         if open_browser:  # it starts while the imports run, and its request waits for them
             Thread(target=webbrowser.open, args=[link], daemon=True).start()
         _run(listener, token, Path(folder), file)
+    if any_at_work():  # Python's own exit would abort on a thread that is inside Polars
+        os._exit(0)
 
 
 def _given(data: str, reading: Mapping[str, Any]) -> DataFile:

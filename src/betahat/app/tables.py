@@ -100,5 +100,7 @@ def numbers_at(data: Data, places: Iterable[int]) -> list[int]:
 def rows(data: Data, numbers: Sequence[int], columns: Sequence[str]) -> list[tuple[Any, ...]]:
     """Each one's number, and then its values."""
     table, number = numbered(data.file, data.sort_by).lazy(), number_column(data.file)
+    if not data.sort_by:  # a streamed file is then read no further than it must be
+        table = table.head(max(numbers, default=0))
     chosen = table.filter(pl.col(number).is_in(numbers))
     return chosen.select(pl.selectors.by_name(number, *columns)).collect().rows()

@@ -16,7 +16,7 @@ from betahat.data.datasets import CREDITS
 from betahat.data.kinds import NUMBER
 from betahat.data.reading.read import sheet_names
 from betahat.data.sources.input_table import InputTable
-from betahat.errors import Ambiguous, BetahatError
+from betahat.errors import Ambiguous, BetahatError, count
 from betahat.formula.where import chosen_rows
 from betahat.reporting.document import Block
 from betahat.reporting.result_parts import result_blocks
@@ -55,7 +55,7 @@ def table(page: Page) -> Iterator[str]:
         notes=[*origin.notes, *origin.column_notes.values()],
         problem=problem,
         comparisons=edits.COMPARISONS,
-        height=len(every),
+        size=f"{count(len(every), 'row')}, {count(len(names), 'column')}",
         meeting=len(numbers),
         shown=[page.columns[name] for name in shown],
         rows=[(number, list(map(cell, values))) for number, *values in rows],
@@ -98,7 +98,7 @@ def summary(page: Page) -> Iterator[str]:
 def _described(data: Data, shown: tuple[Column, ...]) -> tuple[str, list[Block]]:
     """Of the rows in use, with each column as its chosen kind."""
     table, own = tables.numbered(data.file, data.sort_by), {c.name: c.name for c in shown}
-    for column in (column for column in shown if column.is_switched):
+    for column in (column for column in shown if column.is_switched or column.is_code):
         text = pl.selectors.by_name(column.name).as_expr().cast(pl.String)
         values = text.cast(pl.Float64 if column.kind == NUMBER else pl.Categorical, strict=False)
         own[column.name] = column.plain  # a copy, as a filter needs the column as it was read

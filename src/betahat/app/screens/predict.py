@@ -6,14 +6,14 @@ from typing import Any
 import polars as pl
 
 from betahat.analysis.wording.names import response_name
-from betahat.analysis.wording.numbers import percent
+from betahat.analysis.wording.numbers import day, percent
 from betahat.app import predictions
 from betahat.app.columns import CATEGORY, levels
-from betahat.app.screens.data import cell, reading
+from betahat.app.screens.data import reading
 from betahat.app.screens.page import Page
 from betahat.app.screens.results import blocks_of
 from betahat.app.state import MOST_GIGABYTES
-from betahat.data.kinds import NUMBER
+from betahat.data.kinds import DATE, as_kind
 from betahat.display import Note
 from betahat.errors import Ambiguous, BetahatError, NotAvailable, count, listing
 from betahat.formula.response import response_scale
@@ -26,15 +26,15 @@ _RISK = "The model has seen nothing there, and may be far off."
 
 def typed(page: Page) -> Iterator[str]:
     fit, how = page.fit, predictions.options(page.fit, page.analysis.level)
-    fields = _fields(page)
+    fields = [field for field in _fields(page) if field["name"] in fit.design.needed]
     values, warning, message = [], "", ""
     try:
-        found = fit.predict(predictions.typed_row(page.analysis, fit) or {"": [0]}, **how)
+        found = fit.predict(predictions.typed_row(page.analysis, fit), **how)
         values = in_same_units(found.drop("outside_range").rows())[0]
         if found["fit"].has_nulls():
             message = "The model cannot predict for this combination of values."
         elif found["outside_range"][0]:
-            beyond = listing(field["name"] for field in fields if field["is_outside"]) or "A value"
+            beyond = listing(field["name"] for field in fields if field["is_outside"]) or "a value"
             warning = page.section("outside", "", [_warning(f"Outside the data: {beyond}.")])
     except BetahatError as error:
         message = page.message(error)
@@ -94,12 +94,13 @@ def _fields(page: Page) -> list[dict[str, Any]]:
         field = {"name": name, "text": text, "levels": [], "range": "", "is_outside": False}
         if column and column.kind == CATEGORY:
             field["levels"] = levels(column.file, name)
-        elif column and column.stored == NUMBER and name in fit.design.numeric_predictors:
+        elif column and name in fit.design.numeric_predictors:
             low, high = fit.range_of(name)
-            field["range"] = (
-                f"The data has {cell(float(f'{low:.6g}'))} to {cell(float(f'{high:.6g}'))}"
-            )
-            field["is_outside"] = not low <= float(text) <= high
+            is_date = column.kind == DATE
+            spelt = day if is_date else "{:.8g}".format
+            value = as_kind(pl.Series([text]), DATE, name)[0] if is_date else float(text)
+            field["range"] = f"The data has {spelt(low)} to {spelt(high)}"
+            field["is_outside"] = not low <= value <= high
         fields.append(field)
     return fields
 
