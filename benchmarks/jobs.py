@@ -7,7 +7,7 @@ row order, and `F` the formula of them all. Snippets run in their workload's fol
 from pathlib import Path
 from typing import NamedTuple
 
-from workloads import Workload, dense, groups, labelled, panel, scattered, stream, words
+from workloads import Workload, alike, dense, groups, labelled, panel, scattered, stream, words
 
 
 class Job(NamedTuple):
@@ -187,7 +187,7 @@ def selection():
     ours = polars("bh.subsets(bh.lm(F, d)).tidy()")
     peers = {"leaps": "r: summary(regsubsets(X, y, nvmax = ncol(X), really.big = TRUE))"}
     for predictors in (40, 50):
-        yield Job("subsets", Workload(dense, 2_000, predictors, active=8, noise=1), ours, peers)
+        yield Job("subsets", Workload(alike, 2_000, predictors), ours, peers)
 
 
 def likelihood():
@@ -429,7 +429,7 @@ def other_commands():
             "summary(leaps::regsubsets(y ~ ., d, nvmax = 40, really.big = TRUE))"
         )
     }
-    workload = Workload(dense, 2_000, 40, active=8, noise=1)
+    workload = Workload(alike, 2_000, 40)
     yield Job("betahat select", workload, command("select data.csv 'y ~ .'"), peers)
     lasso = "NUMBA_CACHE_DIR=compiled betahat lasso mtcars 'mpg ~ cyl + hp + wt'"
     ours = {"command": f"command: rm -rf compiled; {lasso}"}

@@ -102,7 +102,7 @@ def peer_runners():
     }
 
 
-def measure(runners, snippet, folder, enough, patience=None):
+def measure(runners, folder, enough, snippet, patience=None):
     """The least seconds of a snippet. A quick one is tried for `enough` seconds, and a slow one
     two to four times. Raises TimeoutError if the first try outlasts `patience`."""
     where, _, code = snippet.partition(": ")

@@ -79,6 +79,12 @@ def dense(rng, rows, predictors, active=None, correlation=0.3, noise=0.5):
     return _named(3 + signal + noise * signal.std() * rng.standard_normal(rows), x)
 
 
+def alike(rng, rows, predictors):
+    """Equally correlated columns, of which the first eight have a small slope."""
+    x = rng.standard_normal((predictors, rows)) + rng.standard_normal(rows)
+    return _named(0.2 * x[:8].sum(axis=0) + rng.standard_normal(rows), x)
+
+
 def labelled(rng, rows, predictors, sites=1000):
     """Also five factors, weights, and a column with missing values. The timers make `g` and `h`
     text."""
