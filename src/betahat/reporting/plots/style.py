@@ -166,7 +166,7 @@ def tag(ax: Axes, x: Array, y: Array, names: Mapping[int, str]) -> None:
             if (
                 (low > 0).all()
                 and (high < size + 4).all()
-                and not box.padded(4).count_overlaps(taken)
+                and not box.padded(10, 2).count_overlaps(taken)
             ):
                 options.append((box.padded(2).count_contains(points), order, box))
         if options:
@@ -211,7 +211,7 @@ def finish(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         texts.append(axis.label)
         if type(locator := axis.get_major_locator()) is ticker.AutoLocator:
-            is_long = axis is ax.xaxis and abs(axis.get_view_interval()).max() >= 1e5
+            is_long = axis is ax.xaxis and max(map(abs, axis.get_view_interval())) >= 1e5
             few_ticks(axis, 4 if is_long and inches(ax)[0] < 4 else 5)
         elif type(locator) is ticker.FixedLocator:
             texts += [
