@@ -183,3 +183,15 @@ def test_a_fit_imports_nothing_heavy():
         "print(*{'numba', 'matplotlib', 'pandas', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+@pytest.mark.parametrize("rows", [3000, 200_000])  # one chunk that is kept, and several
+def test_centring_in_place_changes_neither_the_data_nor_a_later_answer(rows):
+    x = np.random.default_rng(0).normal(size=(4, rows)) + 5
+    table = pl.DataFrame(dict(zip("yabc", x.copy())))
+    fit = bh.lm("y ~ .", table)
+    design = np.column_stack([np.ones(rows), *x[1:]])
+    residuals = x[0] - design @ np.linalg.lstsq(design, x[0])[0]
+    assert fit.glance()["mae"][0] == pytest.approx(abs(residuals).mean(), rel=1e-12)
+    assert abs(fit.augment()["resid"].to_numpy() - residuals).max() < 1e-11
+    assert np.array_equal(table.to_numpy().T, x)

@@ -38,6 +38,7 @@ class Chunk:
     ranges: Array | None = None  # the least and greatest of each numeric predictor
     dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and culprit
     codes: Mapping[tuple[str, ...], Array] = field(default_factory=dict)  # of a `Grouping`
+    is_scratch: bool = False  # the block serves for one summary, which may overwrite it
 
     @property
     def rows(self) -> Array:

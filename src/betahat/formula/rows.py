@@ -91,6 +91,7 @@ class Rows:
             size or _ALL, chunk_rows(design), _CHUNK_CELLS // len(design.names)
         ):
             census, only = self._counted_pass(lambda chunk: chunk, lambda a, b: a, height)
+            only = only and replace(only, is_scratch=False)
         else:
             census, summary = self._counted_pass(summarise, merge, size)
         if not census.used:
@@ -140,7 +141,8 @@ class Rows:
         """One pass: summarise each chunk that has rows, and merge neighbours in row order.
 
         The functions run in threads or on other machines, so they must not hold on to a fit,
-        nor change a chunk. A pass that meets other rows than the first did is an error.
+        nor change a chunk that is not scratch. A pass that meets other rows than the first did
+        is an error.
         """
         if self.only_chunk:
             # BLAS would share out these small products, and on a busy machine wait long for each.
@@ -182,6 +184,7 @@ class Rows:
 
         def encoder(batch: Batch) -> Chunk:
             chunk = within.apply(encoded(batch)) if within else encoded(batch)
+            chunk.is_scratch = not within
             return without_instruments(chunk, design) if whole else chunk
 
         return encoder
@@ -192,7 +195,8 @@ class Rows:
         if not self.only_chunk:
             return rows
         with np.errstate(all="ignore"):
-            return replace(rows, only_chunk=rows._encoder(False)(self.only_chunk.batch))
+            chunk = rows._encoder(False)(self.only_chunk.batch)
+        return replace(rows, only_chunk=replace(chunk, is_scratch=False))
 
     def as_prepared(self) -> "Rows":
         """Not yet surveyed nor demeaned, and with any instruments as their last terms."""

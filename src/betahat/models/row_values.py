@@ -41,12 +41,17 @@ class RowValues:
         return RowStatistics(self, chunk)
 
     def fold(
-        self, rows: Rows, summarise: Callable[["RowStatistics"], T], merge: Callable[[T, T], T]
+        self,
+        rows: Rows,
+        summarise: Callable[["RowStatistics"], T],
+        merge: Callable[[T, T], T],
+        overwrite: bool = False,
     ) -> T:
-        """As `Rows.fold`. The residuals must have the fit's own loss, or there is no answer."""
+        """As `Rows.fold`. The residuals must have the fit's own loss, or there is no answer.
+        `overwrite` is for a summary that does not read the chunk's own block."""
 
         def visit(chunk: Chunk) -> tuple[T, Array]:
-            found = self.of(chunk)
+            found = RowStatistics(self, chunk, overwrite and chunk.is_scratch)
             weight = len(found.resid) if chunk.weights is None else chunk.weights.sum()
             return summarise(found), np.array([np.dot(found.weighted, found.weighted), weight])
 
@@ -75,9 +80,9 @@ class RowStatistics:
     They are classical, whatever the fit's covariance, and NaN where they do not exist.
     """
 
-    def __init__(self, values: RowValues, chunk: Chunk) -> None:
+    def __init__(self, values: RowValues, chunk: Chunk, overwrite: bool = False) -> None:
         self.values, self.chunk = values, chunk
-        self.centred = values.predictor.centred(chunk.block)
+        self.centred = chunk.block.centred(values.predictor.center, overwrite)
         self.resid = values.predictor.residuals(self.centred)
         self.weighted = self.resid if chunk.weights is None else self.resid * chunk.weights**0.5
         self._hat: Array | None = None
@@ -172,6 +177,7 @@ class ResidualSummary:
             rows,
             summarise,
             lambda a, b: (a[0].merge(b[0]), a[1] + b[1], min(a[2], b[2]), max(a[3], b[3])),
+            overwrite=True,
         )
         if not values.rmse and (values.leverage or not rows.design.is_plain):
             return cls((0.0,) * 5, False, 0.0, 0.0, 1.0)

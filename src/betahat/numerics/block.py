@@ -56,9 +56,13 @@ class Block:
         dense = self.dense.T.take(rows, axis=1).T
         return Block(dense, self.at, tuple(part.take(rows) for part in self.sparse))
 
-    def centred(self, center: Array) -> "Block":
-        """The result may share this block's memory."""
-        return Block(self.dense - center[self.at], self.at, self.sparse) if center.any() else self
+    def centred(self, center: Array, overwrite: bool = False) -> "Block":
+        """The result may share this block's memory. With `overwrite` it takes that memory, which
+        halves what the cache must hold, and this block must not be used again."""
+        if not center.any():
+            return self
+        dense = np.subtract(self.dense, center[self.at], out=self.dense if overwrite else None)
+        return Block(dense, self.at, self.sparse)
 
     def scaled(self, factors: Array) -> "Block":
         """Each row times its factor."""

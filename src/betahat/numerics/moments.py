@@ -22,8 +22,8 @@ class Moments:
         return self.shift + self.delta
 
     @classmethod
-    def of(cls, block: Block, weights: Array | None = None) -> "Moments":
-        """The moments of a block that has at least one row."""
+    def of(cls, block: Block, weights: Array | None = None, overwrite: bool = False) -> "Moments":
+        """The moments of a block that has at least one row. `overwrite` spoils the block."""
         dense, first = block.dense, block.dense[0]
         if weights is None:
             sample = dense[:: 1 + len(dense) // 64]
@@ -34,7 +34,7 @@ class Moments:
         # A constant column must come out as exact zeros.
         shift[block.at] = np.where(abs(rough - first) <= 1e-12 * abs(first), first, rough)
         shift[0] = 0
-        cross = block.centred(shift).gram(weights)
+        cross = block.centred(shift, overwrite).gram(weights)
         weight = float(cross[0, 0])
         delta = cross[0] / weight
         cross -= cross[0][:, None] * delta

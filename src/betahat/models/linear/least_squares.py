@@ -27,7 +27,9 @@ def least_squares(rows: Rows) -> tuple[Rows, Solution]:
 
 
 def surveyed_moments(rows: Rows) -> tuple[Rows, Moments]:
-    return rows.survey(lambda chunk: Moments.of(chunk.block, chunk.weights), Moments.merge)
+    return rows.survey(
+        lambda chunk: Moments.of(chunk.block, chunk.weights, chunk.is_scratch), Moments.merge
+    )
 
 
 def require_room(design: Design) -> None:
