@@ -225,6 +225,16 @@ def test_periods_without_a_day_are_their_first_days(tmp_path, spelling, model, i
         assert found.to_list() == pytest.approx(wanted.predict(dated[:2])["fit"].to_list())
 
 
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "Q%q %Y"])
+def test_new_rows_are_matched_by_periods_written_as_in_the_data(spelling):
+    dated = bh.dataset("sales").gather_every(3)
+    spelt = dated.with_columns(pl.col("date").dt.to_string(spelling))
+    fit = bh.lm("sales ~ date + advertising", spelt, where="year(date) < 2024")
+    expected = bh.lm("sales ~ date + advertising", dated[:-4]).predict(dated[-4:])["fit"]
+    found = bh.forecast(fit, 4, new=spelt.reverse()).tidy()["fit"]
+    assert found.to_list() == pytest.approx(expected.to_list())
+
+
 def test_months_that_repeat_and_school_years_are_labels():
     months = {"y": [1, 2, 4, 3], "when": ["2024-01", "2024-02"] * 2}
     assert list(bh.lm("y ~ when", months).coef) == ["(Intercept)", "when2024-02"]

@@ -50,7 +50,7 @@ def new_rows(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
     needed = design.predictors if at_average_effects(design, new) else design.needed
     own = _own_names(table, [*needed, *also])
     source = table.source(own)
-    return source if isinstance(new, Memory) else _as_fitted(design, table, own, source)
+    return source if isinstance(new, Memory) else as_fitted(design, table, own, source)
 
 
 def with_inputs(
@@ -59,7 +59,7 @@ def with_inputs(
     """At least one batch to predict for, each with all its columns as they were given."""
     own = _own_names(table, [*design.needed, *also])
     given = {f"(input {j})": name for j, name in enumerate(table.names)}
-    source = _as_fitted(design, table, own, table.source(own | given))
+    source = as_fitted(design, table, own, table.source(own | given))
     batches = source.batches(size)
     first = next(batches, None) or Batch({n: c[:0] for n, c in source.head().items()}, 0, 0)
     for batch in chain([first], batches):
@@ -77,8 +77,8 @@ def _own_names(table: InputTable, names: Sequence[str]) -> dict[str, str]:
     return {name: find(name) for name in names}
 
 
-def _as_fitted(design: Design, table: InputTable, own: dict[str, str], source: Source) -> Source:
-    """The source with each of the design's columns of the kind, and in the unit, that it had."""
+def as_fitted(design: Design, table: InputTable, own: dict[str, str], source: Source) -> Source:
+    """The source with each column in `own` of the kind, and in the unit, that it had in the fit."""
     for name, notation in table.notations(own).items():
         require_unit(name, notation, design.notations.get(name, Notation()))
     head = source.head()

@@ -19,7 +19,7 @@ from betahat.errors import BetahatError, MissingColumn, count, listing, require_
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import Design
 from betahat.formula.levels import UNSEEN
-from betahat.formula.new_rows import new_table
+from betahat.formula.new_rows import as_fitted, new_table
 from betahat.formula.response import response_scale
 from betahat.models.fit import Fit, Scale, as_fit
 from betahat.models.prediction import on_response_scale
@@ -201,13 +201,14 @@ def _require_known_levels(design: Design, times: pl.Series) -> None:
 
 
 def _given_columns(design: Design, new: Data | None, needed: list[str]) -> dict[str, pl.Series]:
-    """Those of the needed columns that `new` has."""
+    """Those of the needed columns that `new` has, with dates read as the fit's were."""
     if new is None:
         return {}
     table = new_table(design, new)
     names = Names(table.names)
     own = {name: names.find(name) for name in needed if names.has_all([name])}
-    columns = table.source(own).collected().columns
+    dates = {name: own[name] for name in own if design.kinds[name] == DATE}
+    columns = as_fitted(design, table, dates, table.source(own)).collected().columns
     return {name: pl.Series(name, columns[name]) for name in own}
 
 
