@@ -128,6 +128,41 @@ def test_an_ambiguous_file_asks(user, content, answer, shown):
     assert shown in user.press(answer).text
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_quarters_written_as_text_are_time(user, repeats):
+    random, steps = np.random.default_rng(0), np.repeat(range(24), repeats)
+    series = pl.DataFrame({"y": random.normal(size=24).cumsum()[steps] + steps}).with_columns(
+        text=pl.Series(f"Q{1 + n % 4} {2018 + n // 4}" for n in steps.tolist()),
+        day=pl.Series(dt.date(2018 + n // 4, 1 + n % 4 * 3, 1) for n in steps.tolist()),
+    )
+    user.upload("d.csv", series[random.permutation(len(steps)), :2].write_csv())
+    user.do("response", "y").do("all_predictors").do("season", "text", "quarter(text)")
+    user.do("option", "vcov", "HAC")
+    wanted = bh.lm("y ~ day + quarter(day)", series, vcov="HAC").vcov
+    assert fit_of(user).vcov == pytest.approx(wanted)
+    assert "2024-01-01" in user.do("show", "future").text
+    assert "bh.forecast(fit, 12" in user.do("show", "export").text
+    assert user.run_script()["fit"].vcov == pytest.approx(wanted)
+
+
+def test_the_script_reads_new_rows_as_the_page_does(user, capsys):
+    rows = "".join(f"{day}/01/2024;{day % 3},5\n" for day in range(10, 20))
+    user.upload("d.csv", f"day;y\n{rows}").do("formula", "y ~ day").do("use_row", 3, False)
+    assert "Without row 3 (line 4 of the file)" in user.text
+    user.do("show", "file").upload("new.csv", "day\n01/02/2024\n", "new")
+    wanted = pl.read_csv(user.download("predictions.csv"))["fit"][0]
+    names = user.run_script()
+    assert names["fit"].predict(names["new"])["fit"][0] == pytest.approx(wanted)
+
+
+def test_a_prediction_that_cannot_be_made_is_not_shown_or_exported(user):
+    user.do("example", "houses").do("formula", "`Price ($)` ~ District + Bedrooms")
+    user.do("show", "typed").do("value", "District", "Harbour")
+    assert "prediction interval" in user.text
+    assert "prediction interval" not in user.do("value", "Bedrooms", "2,5").text
+    assert user.do("filter", "District", "!=", "Harbour").run_script()["fit"].nobs < 240
+
+
 def test_a_corrected_file_keeps_the_model(user):
     user.upload("d.csv", "y,x\n1,1\n90,2\n3,3\n5,4\n").do("formula", "y ~ x").do(
         "use_row", 2, False
@@ -142,7 +177,8 @@ def test_a_sheet_can_be_chosen(user):
             sheet = book.add_worksheet(title)
             for j, row in enumerate([["A title"], [], ["y", name], [1, 2], [2, 5], [4, 6]]):
                 sheet.write_row(j, 0, row)
-    user.upload("d.xlsx", file.getvalue()).do("formula", "y ~ a").do("reading", "sheet", "Second")
+    user.upload("d.xlsx", file.getvalue()).do("formula", "y ~ a").do("reading", "cells", "A3:B5")
+    user.do("reading", "sheet", "Second")
     assert "no column 'a'" in user.do("show", "summary").text
     assert user.do("response", "y").do("predictor", "b", True).formula == "y ~ b"
     assert user.run_script()["fit"].nobs == 3

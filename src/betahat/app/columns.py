@@ -8,6 +8,7 @@ import polars as pl
 from betahat.app import tables
 from betahat.app.state import DataFile
 from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
+from betahat.data.months import are_months
 from betahat.data.reading.cells import is_value, read_column
 from betahat.data.reading.options import Options
 from betahat.data.sources.frames import spelt_as_levels
@@ -27,6 +28,7 @@ class Column:
     is_switched: bool
     is_code: bool  # text such as "007", which the library will not take for a category unasked
     is_label: bool  # text that differs in every row
+    is_months: bool  # text such as "2024-01" or "Q1 2024"
 
     @property
     def can_switch(self) -> bool:
@@ -34,8 +36,8 @@ class Column:
 
     @property
     def kind(self) -> str:
-        if self.stored == DATE:
-            return DATE
+        if self.stored == DATE or self.is_months:
+            return CATEGORY if self.is_switched else DATE
         return NUMBER if (self.stored == NUMBER) != self.is_switched else CATEGORY
 
     @property
@@ -45,6 +47,8 @@ class Column:
     @property
     def plain(self) -> str:
         """As a variable of its kind."""
+        if self.kind == DATE:  # months that repeat are a category unless they are called dates
+            return f"as.Date({self.label})" if self.is_months and not self.is_label else self.label
         if self.kind == NUMBER:
             return f"as.numeric({self.label})" if self.is_switched else self.label
         return f"factor({self.label})" if self.is_switched or self.is_code else self.label
@@ -81,7 +85,9 @@ def columns(file: DataFile, switched: frozenset[str]) -> dict[str, Column]:
         text = values.cast(pl.String).drop_nulls() if stored == TEXT else pl.Series(dtype=pl.String)
         is_code = len(text) > 0 and not text.cast(pl.Float64, strict=False).has_nulls()
         is_label = 1 < len(text) == text.n_unique()
-        found[name] = Column(file, name, stored, name in switched, is_code, is_label)
+        found[name] = Column(
+            file, name, stored, name in switched, is_code, is_label, are_months(text)
+        )
     return found
 
 

@@ -1,9 +1,7 @@
 """Each file that can be taken away, written by the library."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -12,7 +10,7 @@ from betahat.app import predictions, tables
 from betahat.app.script import script
 from betahat.app.state import Analysis
 from betahat.data.writing import write
-from betahat.errors import BetahatError, require_choice
+from betahat.errors import require_choice
 
 REPORTS = {
     "report.html": ("Web page", "One file with every chart, which opens in any browser."),
@@ -39,7 +37,10 @@ def make(analysis: Analysis, name: str, folder: Path) -> Path:
         return path
     fit = tables.fitted(data, analysis.model)
     if path.stem == "report":
-        bh.report([fit, *_asked(analysis, fit)], path, level=analysis.level)
+        answers = predictions.answers(analysis, fit)
+        if not analysis.typed:  # the report has its own example of a usual row
+            answers.pop("prediction", None)
+        bh.report([fit, *answers.values()], path, level=analysis.level)
     elif path.stem in _TABLES:
         write([_table(analysis, fit, path.stem)], path)
     elif path.stem == "model":
@@ -60,24 +61,8 @@ def compared(analysis: Analysis) -> list[bh.Fit]:
 
 def _table(analysis: Analysis, fit: bh.Fit, which: str) -> pl.DataFrame:
     assert analysis.data
-    if which == "forecast":
-        return predictions.forecast_call(analysis, fit).on(fit).tidy()
     if which == "fitted":
-        return (
-            fit.augment(tables.numbered(analysis.data.file, analysis.data.sort_by)).lazy().collect()
-        )
-    if which == "predictions" and analysis.new_file:
-        return predictions.predicted(fit, predictions.new_rows(analysis.new_file), analysis.level)
-    row = pl.DataFrame(predictions.typed_row(analysis, fit))
-    return predictions.predicted(fit, row, analysis.level)
-
-
-def _asked(analysis: Analysis, fit: bh.Fit) -> list[Any]:
-    """The predictions that the user set up, and that the present model can make."""
-    found = []
-    for which, is_asked in ("prediction", analysis.typed), ("predictions", analysis.new_file):
-        with suppress(BetahatError):
-            found += [_table(analysis, fit, which)] if is_asked else []
-    with suppress(BetahatError):
-        found += [predictions.forecast_call(analysis, fit).on(fit)] if analysis.forecast else []
-    return found
+        table = tables.numbered(analysis.data.file, analysis.data.sort_by)
+        return fit.augment(table).lazy().collect()
+    found = predictions.answer(analysis, fit, which)
+    return found.tidy() if which == "forecast" else found

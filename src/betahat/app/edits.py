@@ -108,7 +108,7 @@ class Edits:
     def all_predictors(self) -> Analysis:
         choices = self._choices
         taken = {*choices.variables, choices.response_column, *dict(self._model.options).values()}
-        usable = (c for c in self._columns.values() if c.stored and not c.is_label)
+        usable = (c for c in self._columns.values() if c.stored and (c.is_months or not c.is_label))
         free = (c for c in usable if c.name not in taken and c.label not in choices.absorbed)
         return self._with_choices(choices.adding(*((column.plain,) for column in free)))
 
@@ -163,7 +163,11 @@ class Edits:
         """A kind of standard error takes the place of a cluster, and the other way round."""
         require_choice("The option", name, OPTIONS[self._model.method])
         cleared = {"vcov": None, "cluster": None} if value and name != "weights" else {}
-        return self._with_model(options=updated(self._model.options, cleared | {name: value}))
+        now = self._with_model(options=updated(self._model.options, cleared | {name: value}))
+        dates = [each for each in self._choices.variables if self._columns[each].kind == DATE]
+        if (name, value) == ("vcov", "HAC") and dates:  # which go by the order of the rows
+            return Edits(now)._with_data(sort_by=self._data.sort_by or dates[0])
+        return now
 
     def level(self, level: str) -> Analysis:
         return replace(self._now, level=_number("The level", level))
@@ -177,7 +181,7 @@ class Edits:
                 now = Edits(now).option(name, value)
         for number in tables.numbers_at(self._data, remedy["left_out"]):
             now = Edits(now).use_row(number, False)
-        return Edits(now)._with_data(sort_by=remedy["sort_by"] or self._data.sort_by)
+        return Edits(now)._with_data(sort_by=remedy["sort_by"]) if remedy["sort_by"] else now
 
     # Comparing and predicting
 
@@ -247,7 +251,8 @@ def choices_of(analysis: Analysis) -> Choices:
 def _reread(file: DataFile, option: str, value: Any) -> DataFile:
     if option == "missing":
         value = tuple(filter(None, map(str.strip, value.split(";")))) or None
-    reading = updated(file.reading, {option: value})
+    cleared = {"cells": None, "header": None} if option == "sheet" else {}
+    reading = updated(file.reading, cleared | {option: value})
     Options(**dict(reading))  # refuses a bad value
     return replace(file, reading=reading)
 

@@ -1,5 +1,6 @@
 """The arguments of each kind of prediction, which the page, the downloads and the script share."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from betahat.app import tables
 from betahat.app.state import Analysis, DataFile
 from betahat.data.kinds import DATE, NUMBER, kind_of
 from betahat.data.sources.frames import spelt_as_levels
+from betahat.errors import BetahatError
 from betahat.formula.response import response_scale
 from betahat.request import Call
 
@@ -85,3 +87,22 @@ def forecast_call(analysis: Analysis, fit: bh.Fit) -> Call:
     others = {name: value for name, value in typed_row(analysis, fit).items() if name != time}
     arguments = given.pop("periods", PERIODS), *filter(None, [others])
     return Call("forecast", arguments, given | {"time": time, "level": analysis.level})
+
+
+def answer(analysis: Analysis, fit: bh.Fit, which: str) -> Any:
+    """A `forecast`; or a table of `predictions` for the file, or one typed `prediction`."""
+    if which == "forecast":
+        return forecast_call(analysis, fit).on(fit)
+    if which == "predictions" and analysis.new_file:
+        return predicted(fit, new_rows(analysis.new_file), analysis.level)
+    return predicted(fit, pl.DataFrame(typed_row(analysis, fit)), analysis.level)
+
+
+def answers(analysis: Analysis, fit: bh.Fit) -> dict[str, Any]:
+    """Those that the user set up, and that the present model can make."""
+    found = {}
+    asked = {"prediction": True, "predictions": analysis.new_file, "forecast": analysis.forecast}
+    for which in filter(asked.get, asked):
+        with suppress(BetahatError):
+            found[which] = answer(analysis, fit, which)
+    return found

@@ -1,13 +1,11 @@
 """The analysis as a Python script. The user's text enters it only through `repr`."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import betahat as bh
 from betahat.app import predictions, tables
 from betahat.app.state import Analysis, Data, DataFile, Model
-from betahat.errors import BetahatError
 
 
 def script(analysis: Analysis, fit: bh.Fit) -> str:
@@ -15,26 +13,28 @@ def script(analysis: Analysis, fit: bh.Fit) -> str:
     assert data
     lines = ["import betahat as bh", "", f"data = {_reading(data.file)}"]
     if (number := tables.number_column(data.file)) in (tables.where(data) or ""):
-        lines.append(f"data = data.with_row_index({number!r}, offset=1)")
+        # In place, so that the table still knows how its file wrote numbers and dates.
+        lines.append(f"data.insert_column(0, data.with_row_index({number!r}, 1).to_series())")
     if data.sort_by:
-        lines.append(f"data = data.sort({data.sort_by!r}, maintain_order=True)")
+        times = tables.times_formula(data.file, data.sort_by)
+        key = f"bh.model_matrix({times!r}, data).to_series()" if times else repr(data.sort_by)
+        lines.append(f"data = data.sort({key}, maintain_order=True)")
     lines += ["", f"fit = {_fitting(data, analysis.model)}", "print(fit)"]
     lines.append(f"print(bh.explain(fit, level={level!r}))")
     if others := [model for model in analysis.kept if model != analysis.model]:
         lines += ["", "kept = [", *(f"    {_fitting(data, model)}," for model in others), "]"]
         lines.append("print(bh.table([*kept, fit]))")
-    how = predictions.options(fit, level)
-    if analysis.typed:
+    how, possible = predictions.options(fit, level), predictions.answers(analysis, fit)
+    if "prediction" in possible:
         row = predictions.typed_row(analysis, fit)
         lines += ["", f"print({_call('fit.predict', [repr(row)], how)})"]
-    if analysis.new_file:
+    if "predictions" in possible and analysis.new_file:
         lines += ["", f"new = {_reading(analysis.new_file)}"]
         lines.append(f"print({_call('fit.predict', ['new'], how)})")
-    if analysis.forecast:
-        with suppress(BetahatError):  # the model may have lost its time since
-            call = predictions.forecast_call(analysis, fit)
-            arguments = ["fit", *map(repr, call.arguments)]
-            lines += ["", f"print({_call('bh.forecast', arguments, call.options)})"]
+    if "forecast" in possible:
+        call = predictions.forecast_call(analysis, fit)
+        arguments = ["fit", *map(repr, call.arguments)]
+        lines += ["", f"print({_call('bh.forecast', arguments, call.options)})"]
     return "\n".join(lines) + "\n"
 
 

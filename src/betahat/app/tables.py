@@ -15,6 +15,7 @@ from betahat.data.reading.origin import Origin
 from betahat.data.reading.read import Table, scan
 from betahat.data.sources.frames import Names
 from betahat.data.sources.input_table import InputTable
+from betahat.formula.syntax import name_node
 from betahat.formula.where import chosen_rows
 from betahat.numerics.block import Array
 from betahat.request import Request
@@ -55,9 +56,18 @@ def number_column(file: DataFile) -> str:
 def numbered(file: DataFile, sort_by: str | None) -> Table:
     table = read(file).with_row_index(number_column(file), 1)
     if sort_by:
-        return table.sort(sort_by, maintain_order=True)
+        times = times_formula(file, sort_by)
+        key = pl.lit(bh.model_matrix(times, table).to_series()) if times else sort_by
+        return table.sort(key, maintain_order=True)
     vars(table)["betahat_origin"] = origin(file)  # every row is still in its place
     return table
+
+
+def times_formula(file: DataFile, name: str) -> str | None:
+    """What to sort by, where times are text such as 'Q1 2020', whose own order is wrong."""
+    if read(file).collect_schema()[name] != pl.String:
+        return None
+    return "~ 0 + ifelse(is.na({0}), 0, as.numeric(as.Date({0})))".format(name_node(name).label)
 
 
 def all_of(conditions: Sequence[str]) -> str | None:

@@ -9,6 +9,7 @@ from uuid import uuid4
 from betahat.app import tables
 from betahat.app.edits import Edits, choices_of
 from betahat.app.pictures import Pictures
+from betahat.app.predictions import PERIODS
 from betahat.app.screens import SCREENS
 from betahat.app.screens.page import explained
 from betahat.app.state import Analysis, Data, DataFile, History, Refusal, View, updated
@@ -69,6 +70,9 @@ class Workspace:
             case ["show", screen] if now.data:
                 require_choice("The screen", screen, SCREENS)
                 self.view = view.at(screen)
+                if screen == "future" and not now.forecast:  # to look at it is to ask for it
+                    asked = replace(now, forecast=(("periods", PERIODS),))
+                    self.history = replace(self.history, now=asked)
             case ["first_row", int(first)]:
                 self.view = replace(view, first_row=first)
             case ["first_column", int(first)]:

@@ -72,5 +72,5 @@ def _row(page: Page) -> str:
     order = [page.choices.response_column, *page.choices.variables, *page.columns]
     names = [name for name in dict.fromkeys(order) if name in page.columns][:50]
     ((_, *values),) = tables.rows(page.data, [number], names)
-    place = tables.origin(page.data.file).place(number - 1)
+    place = page.place_of(number)
     return page.render("row", number=number, place=place, cells=zip(names, map(data.cell, values)))

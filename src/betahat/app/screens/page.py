@@ -60,6 +60,10 @@ class Page:
     def fit(self) -> bh.Fit:
         return tables.fitted(self.data, self.analysis.model)
 
+    def place_of(self, number: int) -> str | None:
+        """Where a row is in the file, which is how the results name it."""
+        return tables.origin(self.data.file).place(number - 1)
+
     def render(self, template: str, **values: Any) -> Markup:
         return rendered(template, page=self, analysis=self.analysis, view=self.view, **values)
 

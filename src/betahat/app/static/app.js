@@ -111,8 +111,9 @@ function commit(control) {
 }
 
 const listeners = {
-  click({ target, offsetX, offsetY }) {
+  click({ target, detail, offsetX, offsetY }) {
     const button = target.closest("button[data-action]");
+    if (detail > 1 && !target.closest("#top, .pager")) return; // another button may have moved there
     if (button) send(...actionOf(button));
     else if (target.matches("figure img")) {
       const picture = Number(target.src.split("/").pop());
