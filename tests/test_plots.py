@@ -356,3 +356,12 @@ def test_long_numbers_along_a_narrow_axis_stay_apart():
     fit = bh.lm("`Price ($)` ~ `Size (sq ft)` + District", bh.dataset("houses"))
     boxes = [text.get_window_extent() for text in bh.plot(fit).axes[0].get_xticklabels()]
     assert len(boxes) > 1 and all(b.x0 - a.x1 > 8 for a, b in itertools.pairwise(boxes))
+
+
+def test_a_column_with_spaces_is_chosen_without_its_backticks():
+    houses, formula = bh.dataset("houses"), "`Price ($)` ~ `Size (sq ft)` + Bedrooms"
+    fit, fits = bh.lm(formula, houses), bh.lm_by(formula, houses, by="District")
+    for shown in (fit, "coefficients"), (fit, "added"), (fits,):
+        (ax,) = bh.plot(*shown, terms="Size (sq ft)").axes
+        words = " ".join(text.get_text() for text in ax.findobj(Text))
+        assert "Size" in words and "Bedrooms" not in words

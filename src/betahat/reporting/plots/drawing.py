@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from betahat.data.sources.frames import Names
 from betahat.errors import BetahatError, count
+from betahat.formula.syntax import name_node
 from betahat.numerics.block import Array
 from betahat.reporting.plots.picture import Picture
 from betahat.reporting.plots.style import INK, finish, styled
@@ -46,7 +47,9 @@ class Drawing:
     def chosen(self, known: Sequence[str], most: int = 0) -> list[str]:
         most = most or self.most
         if self.terms:
-            return [Names(known, "term").find(str(term)) for term in self.terms]
+            labels = {term: name_node(term).label for term in map(str, self.terms)}  # in backticks
+            find = Names(known, "term").find
+            return [label if label in known else find(term) for term, label in labels.items()]
         if not known:
             raise BetahatError("There is no term or column to draw in this plot.")
         if len(known) > most > 1:
