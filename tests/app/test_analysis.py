@@ -143,6 +143,8 @@ def test_quarters_written_as_text_are_time(user, repeats):
     assert "2024-01-01" in user.do("show", "future").text
     assert "bh.forecast(fit, 12" in user.do("show", "export").text
     assert user.run_script()["fit"].vcov == pytest.approx(wanted)
+    assert fit_of(user.do("filter", "text", ">=", "Q3 2019")).nobs == 18 * repeats
+    assert "data: text." in user.do("show", "typed").do("value", "text", "Q1 2025").text
 
 
 def test_the_script_reads_new_rows_as_the_page_does(user, capsys):

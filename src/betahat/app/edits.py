@@ -5,12 +5,15 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from betahat.app import tables
 from betahat.app.choices import Choices
 from betahat.app.columns import Column, columns
 from betahat.app.state import Analysis, Data, DataFile, Model, updated
 from betahat.data.datasets import CREDITS
 from betahat.data.kinds import DATE, LOGICAL, NUMBER
+from betahat.data.months import first_days
 from betahat.data.reading.options import Options
 from betahat.errors import BetahatError, require_choice
 from betahat.formula.syntax import parse, quoted
@@ -64,6 +67,8 @@ class Edits:
         require_choice("The comparison", comparison, COMPARISONS)
         column = self._columns[name]
         label = column.plain if column.kind == NUMBER else column.label
+        if column.is_months:
+            label, value = f"as.Date({column.label})", _first_day(value)
         if column.stored == LOGICAL:
             require_choice(name, constant := value.strip().upper(), ("TRUE", "FALSE"))
         elif NUMBER in (column.kind, column.stored):
@@ -196,6 +201,8 @@ class Edits:
 
     def value(self, name: str, text: str) -> Analysis:
         column = self._columns[name]
+        if column.kind == DATE:
+            text = _first_day(text)
         if text and {column.kind, column.stored} & {DATE, NUMBER}:
             (_date if column.kind == DATE else _number)(name, text)
         return replace(self._now, typed=updated(self._now.typed, {name: text}))
@@ -264,6 +271,11 @@ def _number(name: str, text: str) -> float:
     except ValueError:
         pass
     raise BetahatError(f"{name} needs a number, written as in 1234.5, not '{text}'.")
+
+
+def _first_day(text: str) -> str:
+    """Of a month or a quarter. Other text stays as it is."""
+    return str(first_days(pl.Series([text]))[0] or text)
 
 
 def _date(name: str, text: str) -> dt.datetime:
