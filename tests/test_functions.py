@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.data.kinds import as_kind
+from betahat.data.sources.kinds import as_kind
 from betahat.formula import constants
 from betahat.formula.derivatives import derivative
 from betahat.formula.excel import excel_formula

@@ -17,8 +17,8 @@ from scipy import sparse
 
 import betahat as bh
 from betahat import memory
-from betahat.data import text_columns
 from betahat.data.reading import parquet
+from betahat.data.sources import text_columns
 from betahat.errors import Ambiguous, MissingColumn
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
     import jinja2
@@ -45,6 +45,17 @@ class Note(str):
 
 class Hint(str):
     """A paragraph for the programmer, such as which method gives more. Reports leave it out."""
+
+
+class Cell(str):
+    """A table's text for a number or a date, which a workbook holds as the `value` itself."""
+
+    value: Any
+
+    def __new__(cls, text: str, value: Any = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.value = value
+        return cell
 
 
 @dataclass(frozen=True)

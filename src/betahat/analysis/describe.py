@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, is_string, kind_of
 from betahat.data.reading.cells import Notation
 from betahat.data.sources.input_table import Data, InputTable
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, is_string, kind_of
 from betahat.data.sources.source import Batch, Source
-from betahat.data.text_columns import cells_of, with_values
+from betahat.data.sources.text_columns import cells_of, with_values
 from betahat.display import Heading, Result, Section, Table, note_sections, number
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.factors import MOST_LEVELS

@@ -102,11 +102,13 @@ def _is_missing(column: pl.Series) -> pl.Series:
 
 
 def usual_settings(fit: Fit | GroupFits, level: float = 0.95) -> dict[str, Any]:
-    """In the response's own units, and with the interval for one new value, where those exist."""
+    """For `predict`: the widest interval that the fit has, in the response's units if it can."""
+    found: dict[str, Any] = {}
+    if fit.has_confidence_interval:
+        found["interval"] = "prediction" if fit.has_prediction_interval else "confidence"
+        found["level"] = level
     way_back = response_scale(fit.design)
-    can_undo = way_back.complete and (way_back.has_mean or fit.estimator.quantile is not None)
-    return {
-        "interval": "prediction" if fit.has_prediction_interval else None,
-        "level": level,
-        "scale": "response" if can_undo else "model",
-    }
+    can_undo = way_back.has_mean or fit.estimator.quantile is not None
+    if way_back.response.args and way_back.complete and can_undo:
+        found["scale"] = "response"
+    return found

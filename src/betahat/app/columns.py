@@ -7,11 +7,11 @@ import polars as pl
 
 from betahat.app import tables
 from betahat.app.state import DataFile
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
-from betahat.data.months import are_months
 from betahat.data.reading.cells import is_value, read_column
 from betahat.data.reading.options import Options
 from betahat.data.sources.frames import spelt_as_levels
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
+from betahat.data.sources.months import are_months
 from betahat.errors import BetahatError
 from betahat.formula.syntax import name_node, quoted
 

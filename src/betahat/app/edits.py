@@ -12,9 +12,9 @@ from betahat.app.choices import Choices
 from betahat.app.columns import Column, columns
 from betahat.app.state import Analysis, Data, DataFile, Model, updated
 from betahat.data.datasets import CREDITS
-from betahat.data.kinds import DATE, LOGICAL, NUMBER
-from betahat.data.months import first_days
 from betahat.data.reading.options import Options
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER
+from betahat.data.sources.months import first_days
 from betahat.errors import BetahatError, require_choice
 from betahat.formula.syntax import parse, quoted
 

@@ -8,28 +8,15 @@ import polars as pl
 
 import betahat as bh
 from betahat.analysis.forecast.time_column import find_time
+from betahat.analysis.predictions import usual_settings
 from betahat.app import tables
 from betahat.app.state import Analysis, DataFile
-from betahat.data.kinds import DATE, NUMBER, kind_of
 from betahat.data.sources.frames import spelt_as_levels
+from betahat.data.sources.kinds import DATE, NUMBER, kind_of
 from betahat.errors import BetahatError
-from betahat.formula.response import response_scale
 from betahat.request import Call
 
 PERIODS = 12
-
-
-def options(fit: bh.Fit, level: float) -> dict[str, Any]:
-    """Of `predict`: the widest interval that the fit has, in the response's units if it can."""
-    found: dict[str, Any] = {}
-    if fit.has_prediction_interval or (fit.has_confidence_interval and not fit.absorbed):
-        found["interval"] = "prediction" if fit.has_prediction_interval else "confidence"
-        found["level"] = level
-    way_back = response_scale(fit.design)
-    can_undo = way_back.has_mean or fit.estimator.quantile is not None
-    if way_back.response.args and way_back.complete and can_undo:
-        found["scale"] = "response"
-    return found
 
 
 def typed_texts(analysis: Analysis, fit: bh.Fit) -> dict[str, str]:
@@ -73,7 +60,7 @@ def new_rows(file: DataFile) -> pl.DataFrame:
 
 def predicted(fit: bh.Fit, new: pl.DataFrame, level: float) -> pl.DataFrame:
     """The new rows, with their predictions after them."""
-    results = fit.predict(new, **options(fit, level))
+    results = fit.predict(new, **usual_settings(fit, level))
     clashes = {name: f"{name} (given)" for name in new.columns if name in results.columns}
     return pl.DataFrame([*new.rename(clashes), *results])
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import betahat as bh
+from betahat.analysis.predictions import usual_settings
 from betahat.app import predictions, tables
 from betahat.app.state import Analysis, Data, DataFile, Model
 
@@ -24,7 +25,7 @@ def script(analysis: Analysis, fit: bh.Fit) -> str:
     if others := [model for model in analysis.kept if model != analysis.model]:
         lines += ["", "kept = [", *(f"    {_fitting(data, model)}," for model in others), "]"]
         lines.append("print(bh.table([*kept, fit]))")
-    how, possible = predictions.options(fit, level), predictions.answers(analysis, fit)
+    how, possible = usual_settings(fit, level), predictions.answers(analysis, fit)
     if "prediction" in possible:
         row = predictions.typed_row(analysis, fit)
         lines += ["", f"print({_call('fit.predict', [repr(row)], how)})"]

@@ -9,8 +9,8 @@ from math import prod
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import TEXT, as_kind, kind_of
 from betahat.data.sources.frames import Column
+from betahat.data.sources.kinds import TEXT, as_kind, kind_of
 from betahat.data.sources.source import Batch
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design, Term

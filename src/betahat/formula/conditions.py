@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.data.kinds import LOGICAL, as_kind
 from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.kinds import LOGICAL, as_kind
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError
 from betahat.formula.design import Design

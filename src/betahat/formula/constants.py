@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.data.kinds import as_kind
+from betahat.data.sources.kinds import as_kind
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError, listing, row_name
 from betahat.formula.design import Design

@@ -8,8 +8,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from betahat.data.kinds import TEXT
 from betahat.data.reading.cells import Notation
+from betahat.data.sources.kinds import TEXT
 from betahat.errors import BetahatError, listing
 from betahat.formula.functions import width
 from betahat.formula.levels import Levels

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from betahat.data.kinds import DATE, LOGICAL
+from betahat.data.sources.kinds import DATE, LOGICAL
 from betahat.errors import BetahatError
 from betahat.formula.design import Design
 from betahat.formula.functions.dates import EXCEL_1970

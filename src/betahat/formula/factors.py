@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import TEXT, is_string
 from betahat.data.sources.frames import Column, loosely
+from betahat.data.sources.kinds import TEXT, is_string
 from betahat.data.sources.source import Source
 from betahat.errors import BetahatError
 from betahat.formula.constants import summarise_values

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, kind_of
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT, as_kind, kind_of
 from betahat.data.sources.source import Batch
 from betahat.errors import BetahatError
 from betahat.formula.design import Design

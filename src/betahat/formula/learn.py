@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
 from betahat.data.reading.cells import Notation
 from betahat.data.sources.frames import Column
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of
 from betahat.data.sources.source import Source
-from betahat.data.text_columns import with_values
+from betahat.data.sources.text_columns import with_values
 from betahat.errors import BetahatError
 from betahat.formula.constants import learn_constants
 from betahat.formula.design import Design

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.frames import Column, loosely
+from betahat.data.sources.kinds import DATE, LOGICAL, TEXT
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array
 

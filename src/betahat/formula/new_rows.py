@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
-from betahat.data.kinds import NUMBER, TEXT, is_like, kind_of, require_kind
 from betahat.data.reading.cells import Notation
 from betahat.data.sources.frames import Column, Names, as_table, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.kinds import NUMBER, TEXT, is_like, kind_of, require_kind
 from betahat.data.sources.source import Batch, Memory, Source, common_height
-from betahat.data.text_columns import as_wanted, cells_of, require_unit, with_values
+from betahat.data.sources.text_columns import as_wanted, cells_of, require_unit, with_values
 from betahat.formula.design import Design
 from betahat.formula.meaning import require_no_zone
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.kinds import NUMBER
 from betahat.data.sources.frames import Names
+from betahat.data.sources.kinds import NUMBER
 from betahat.formula.derivatives import derivative
 from betahat.formula.functions import calls, check, evaluate
 from betahat.formula.syntax import Mistake, Node, name_node, parse

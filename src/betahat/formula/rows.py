@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import LOGICAL, is_single_precision
-from betahat.data.row_names import RowName, RowNames
 from betahat.data.sources.alignment import index_of
 from betahat.data.sources.frames import Names, as_table, columns_of, is_named_table, matrix_columns
 from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.kinds import LOGICAL, is_single_precision
+from betahat.data.sources.row_names import RowName, RowNames
 from betahat.data.sources.source import Batch, Memory, Source
 from betahat.data.sources.watched import watched
 from betahat.errors import BetahatError, NotAvailable, count

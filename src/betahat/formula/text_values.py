@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from betahat.data.kinds import NUMBER, is_string, kind_of
-from betahat.data.months import YEAR_AND_MONTH, are_months
 from betahat.data.reading.cells import NO_VALUE, VALUE_LIKE, Notation, Typed
 from betahat.data.sources.frames import Column
+from betahat.data.sources.kinds import NUMBER, is_string, kind_of
+from betahat.data.sources.months import YEAR_AND_MONTH, are_months
 from betahat.data.sources.source import Source
-from betahat.data.text_columns import Cells, cells_of
+from betahat.data.sources.text_columns import Cells, cells_of
 from betahat.errors import Ambiguous, listing
 from betahat.formula.functions.dates import DATES
 from betahat.formula.meaning import value_columns

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import as_kind
 from betahat.data.sources.alignment import index_of
+from betahat.data.sources.kinds import as_kind
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import BetahatError, MissingColumn, count, row_name
 from betahat.formula.design import Design

@@ -16,7 +16,7 @@ from betahat.analysis.wording.names import (
     unquoted,
     variable_name,
 )
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import listing
 from betahat.formula.design import Design, Term
 from betahat.formula.functions import width

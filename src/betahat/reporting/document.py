@@ -8,7 +8,7 @@ before its charts, or before another part.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 from betahat.display import Heading, Section
 from betahat.errors import BetahatError
@@ -18,17 +18,6 @@ if TYPE_CHECKING:
 
     from betahat.analysis.diagnostics.verdict import Remedy
     from betahat.reporting.plots.drawing import Drawing
-
-
-class Cell(str):
-    """A table's text for a number or a date, which a workbook holds as the `value` itself."""
-
-    value: Any
-
-    def __new__(cls, text: str, value: Any = None) -> Self:
-        cell = super().__new__(cls, text)
-        cell.value = value
-        return cell
 
 
 class Code(str):

@@ -8,8 +8,7 @@ from typing import Any
 import polars as pl
 
 from betahat.analysis.wording.numbers import p_text, percent
-from betahat.display import Note, Section, Table
-from betahat.reporting.document import Cell
+from betahat.display import Cell, Note, Section, Table
 
 MOST_ROWS = 1000
 HEADERS = {

@@ -16,11 +16,11 @@ from betahat.analysis.explanation.working import Working
 from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import coefficient_names, term_names, unquoted
 from betahat.analysis.wording.numbers import p_text, written_out
-from betahat.data.kinds import DATE
-from betahat.display import Heading, Hint, Note, Printable, Table
+from betahat.data.sources.kinds import DATE
+from betahat.display import Cell, Heading, Hint, Note, Printable, Table
 from betahat.errors import listing
 from betahat.models.fit import Model
-from betahat.reporting.document import Block, Cell, Chart, Code, Folded, Verdict
+from betahat.reporting.document import Block, Chart, Code, Folded, Verdict
 from betahat.reporting.paper.table import ModelTable
 from betahat.reporting.readable import MOST_ROWS, in_same_units, readable
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.data.reading.cells import Notation
 from betahat.data.sources.frames import Names
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.formula.constants import validate_constants
 from betahat.formula.design import Design
 from betahat.formula.functions import FACTOR, check, width

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from betahat.data.kinds import TEXT, kind_of
+from betahat.data.sources.kinds import TEXT, kind_of
 from betahat.formula.design import Design
 from betahat.formula.groups import Groups, keys_of
 from betahat.models.absorbed import Absorbed, Effects

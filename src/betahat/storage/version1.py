@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.data.sources.frames import Names
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.formula.functions import check
 from betahat.formula.functions.evaluation import operand_of
 from betahat.formula.syntax import Node, parse

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from betahat.analysis.wording.numbers import day
-from betahat.data.kinds import DATE, TEXT
+from betahat.data.sources.kinds import DATE, TEXT
 from betahat.formula.chunk import Chunk
 from betahat.formula.syntax import name_node
 from betahat.models.fit import Fit

@@ -11,7 +11,7 @@ from betahat.analysis.diagnostics import remedies
 from betahat.analysis.diagnostics.evidence import Evidence
 from betahat.analysis.diagnostics.verdict import OK, Check, Remedy, Test, clearest
 from betahat.analysis.wording.names import response_name
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.formula.chunk import Chunk
 from betahat.formula.functions.entry import CALENDAR
 from betahat.models.fit import Fit

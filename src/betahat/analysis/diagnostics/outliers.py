@@ -12,7 +12,7 @@ from betahat.analysis.diagnostics.extreme_rows import ExtremeRow, spare_rows
 from betahat.analysis.diagnostics.verdict import CAUTION, CLEAR, OK, VIOLATED, Check, NamedRow, Test
 from betahat.analysis.wording.names import coefficient_names
 from betahat.analysis.wording.numbers import rounded, with_interval
-from betahat.data.kinds import NUMBER
+from betahat.data.sources.kinds import NUMBER
 from betahat.errors import count, listing
 from betahat.formula.response import response_scale
 from betahat.models.fit import Fit

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.wording.names import variable_name
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.formula.design import Design, Term
 from betahat.models.fit import Fit
 from betahat.numerics.block import Array

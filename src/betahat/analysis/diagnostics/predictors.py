@@ -11,7 +11,7 @@ from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.diagnostics.verdict import CAUTION, CLEAR, NO_TEST, OK, VIOLATED, Check, Test
 from betahat.analysis.wording.names import term_name
 from betahat.analysis.wording.numbers import rounded
-from betahat.data.kinds import NUMBER
+from betahat.data.sources.kinds import NUMBER
 from betahat.errors import listing
 from betahat.formula.design import Design, Term
 from betahat.models.fit import Fit

@@ -8,7 +8,7 @@ from typing import Any
 from betahat.analysis.diagnostics.exclusion import condition_without
 from betahat.analysis.diagnostics.verdict import NamedRow, Remedy
 from betahat.analysis.wording.names import response_name, term_name
-from betahat.data.kinds import NUMBER
+from betahat.data.sources.kinds import NUMBER
 from betahat.errors import listing
 from betahat.formula.design import Term
 from betahat.formula.syntax import Node, name_node, parse

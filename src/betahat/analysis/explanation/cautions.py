@@ -6,7 +6,7 @@ from betahat.analysis.diagnostics.check import Checks
 from betahat.analysis.diagnostics.verdict import OK, VIOLATED, Check
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import listing
 from betahat.models.fit import Fit
 

@@ -12,7 +12,7 @@ from betahat.analysis.explanation.inputs import Input, Inputs, as_column
 from betahat.analysis.inference.reference_grid import term_sums
 from betahat.analysis.wording.names import expression
 from betahat.analysis.wording.numbers import rounded
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import listing
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import Term

@@ -19,7 +19,7 @@ from betahat.analysis.wording.names import (
     term_name,
 )
 from betahat.analysis.wording.numbers import rounded, written_out
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import count, listing
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import INTERCEPT

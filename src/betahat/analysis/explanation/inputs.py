@@ -10,8 +10,8 @@ import polars as pl
 from betahat.analysis.diagnostics.row_sample import RowSample
 from betahat.analysis.wording.names import variable_name
 from betahat.analysis.wording.numbers import day, rounded
-from betahat.data.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.frames import Column
+from betahat.data.sources.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.source import Memory
 from betahat.formula.chunk import variable_value
 from betahat.formula.design import Term

@@ -13,7 +13,7 @@ from betahat.analysis.explanation.inputs import Choices, Input, Inputs
 from betahat.analysis.explanation.response import Response
 from betahat.analysis.explanation.sentences import Sentence, Tag
 from betahat.analysis.wording.numbers import with_interval
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import listing
 from betahat.formula.meaning import unwrapped
 

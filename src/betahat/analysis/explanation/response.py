@@ -9,7 +9,7 @@ import numpy as np
 from betahat.analysis.explanation.inputs import Inputs
 from betahat.analysis.wording.names import expression, variable_name
 from betahat.analysis.wording.numbers import day, percent, rounded, with_interval
-from betahat.data.kinds import DATE, LOGICAL, NUMBER
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER
 from betahat.formula.functions import check, evaluate
 from betahat.formula.response import response_scale
 from betahat.formula.syntax import parse

@@ -11,9 +11,9 @@ from betahat.analysis.arguments import require_whole
 from betahat.analysis.forecast.time_column import as_numbers, as_times, continued, find_time
 from betahat.analysis.inference.contrasts import labelled, unused_name
 from betahat.analysis.wording.names import response_name
-from betahat.data.kinds import DATE, as_kind
 from betahat.data.sources.frames import Names
 from betahat.data.sources.input_table import Data
+from betahat.data.sources.kinds import DATE, as_kind
 from betahat.display import Result, Section
 from betahat.errors import BetahatError, MissingColumn, count, listing, require_choice
 from betahat.formula.chunk import variable_value

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.data.kinds import NUMBER
+from betahat.data.sources.kinds import NUMBER
 from betahat.errors import count, listing
 from betahat.formula.functions.entry import CALENDAR
 from betahat.formula.levels import Levels

@@ -14,8 +14,8 @@ from betahat.analysis.forecast.steps import (
     following_numbers,
     following_times,
 )
-from betahat.data.kinds import DATE, NUMBER, TEXT, as_kind
 from betahat.data.sources.frames import Names
+from betahat.data.sources.kinds import DATE, NUMBER, TEXT, as_kind
 from betahat.errors import Ambiguous, BetahatError, NotAvailable, listing, require_choice
 from betahat.formula.rows import Rows
 from betahat.numerics.block import Array

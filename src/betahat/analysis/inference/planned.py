@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.kinds import LOGICAL, NUMBER
 from betahat.data.sources.frames import Names
+from betahat.data.sources.kinds import LOGICAL, NUMBER
 from betahat.errors import BetahatError
 from betahat.formula.levels import Levels
 from betahat.numerics.block import Array

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from betahat.analysis.arguments import flattened
-from betahat.data.kinds import DATE, NUMBER, TEXT, as_kind, is_string, kind_of
 from betahat.data.sources.frames import Column, Names, as_column
+from betahat.data.sources.kinds import DATE, NUMBER, TEXT, as_kind, is_string, kind_of
 from betahat.display import number
 from betahat.errors import BetahatError, listing
 from betahat.formula.chunk import Chunk, variable_value

@@ -22,7 +22,7 @@ from betahat.analysis.inference.settings import (
     usual,
     variable_values,
 )
-from betahat.data.kinds import NUMBER
+from betahat.data.sources.kinds import NUMBER
 from betahat.display import Result
 from betahat.errors import BetahatError, listing
 from betahat.formula.chunk import Chunk

@@ -7,10 +7,10 @@ import numpy as np
 
 from betahat.analysis.arguments import flattened
 from betahat.analysis.selection.compare import model_columns
-from betahat.data.kinds import NUMBER, as_kind
 from betahat.data.sources.alignment import aligned, index_of
 from betahat.data.sources.frames import Names, as_column
 from betahat.data.sources.input_table import Data
+from betahat.data.sources.kinds import NUMBER, as_kind
 from betahat.data.sources.source import common_height
 from betahat.display import Result
 from betahat.errors import BetahatError, count, require_choice, row_name

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import product
 
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.formula.design import INTERCEPT, Design, Term
 from betahat.formula.functions import calls, width
 from betahat.formula.levels import Levels
@@ -48,6 +48,10 @@ def expression(node: Node) -> str:
         signs = ["^" if sign == "^" else f" {_SIGNS.get(sign, sign)} " for sign in node.words]
         return parts[0] + "".join(sign + part for sign, part in zip(signs, parts[1:]))
     if node.kind == "prefix":
+        inner = node.args[0].args[0] if node.args[0].kind == "group" else node.args[0]
+        if node.text == "!" and inner.kind == "chain" and inner.words == ("%in%",):
+            column, values = map(expression, inner.args)
+            return f"{column} is not among {values}"
         return {"!": "not ", "-": "−"}.get(node.text, "") + parts[0]
     if node.kind == "group" or (node.kind == "call" and node.text in ("I", "c")):
         return f"({', '.join(parts)})"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.formula.levels import Levels
 
 

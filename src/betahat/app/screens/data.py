@@ -13,9 +13,9 @@ from betahat.app.columns import Column, doubts
 from betahat.app.screens.page import Page
 from betahat.app.state import MOST_GIGABYTES, Data, DataFile
 from betahat.data.datasets import CREDITS
-from betahat.data.kinds import NUMBER
 from betahat.data.reading.read import sheet_names
 from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.kinds import NUMBER
 from betahat.errors import Ambiguous, BetahatError, count
 from betahat.formula.where import chosen_rows
 from betahat.reporting.document import Block

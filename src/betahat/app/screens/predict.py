@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from betahat.analysis.predictions import usual_settings
 from betahat.analysis.wording.names import response_name
 from betahat.analysis.wording.numbers import day, percent
 from betahat.app import predictions
@@ -13,7 +14,7 @@ from betahat.app.screens.data import reading
 from betahat.app.screens.page import Page
 from betahat.app.screens.results import blocks_of
 from betahat.app.state import MOST_GIGABYTES
-from betahat.data.kinds import DATE, as_kind
+from betahat.data.sources.kinds import DATE, as_kind
 from betahat.display import Note
 from betahat.errors import Ambiguous, BetahatError, NotAvailable, count, listing
 from betahat.formula.response import response_scale
@@ -25,7 +26,7 @@ _RISK = "The model has seen nothing there, and may be far off."
 
 
 def typed(page: Page) -> Iterator[str]:
-    fit, how = page.fit, predictions.options(page.fit, page.analysis.level)
+    fit, how = page.fit, usual_settings(page.fit, page.analysis.level)
     fields = [field for field in _fields(page) if field["name"] in fit.design.needed]
     values, warning, message = [], "", ""
     try:
@@ -106,7 +107,7 @@ def _fields(page: Page) -> list[dict[str, Any]]:
 
 
 def _response(page: Page) -> str:
-    if "scale" in predictions.options(page.fit, page.analysis.level):
+    if "scale" in usual_settings(page.fit, page.analysis.level):
         return response_scale(page.fit.design).inner.text
     return response_name(page.fit.design)
 
@@ -117,7 +118,7 @@ def _about_interval(page: Page) -> str:
         "prediction": f"{percent(level)} prediction interval, for one new case",
         "confidence": f"{percent(level)} confidence interval, for the typical case and not for one",
         None: "This kind of model gives no interval.",
-    }[predictions.options(page.fit, level).get("interval")]
+    }[usual_settings(page.fit, level).get("interval")]
 
 
 def _warning(text: str) -> Verdict:

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from betahat.data.kinds import TEXT, kind_of
 from betahat.data.reading import parquet
 from betahat.data.reading.body import Body, typed
 from betahat.data.reading.cells import Notation, Spelling, as_labels
@@ -25,9 +24,10 @@ from betahat.data.reading.read import (
 )
 from betahat.data.sources.frames import Column
 from betahat.data.sources.input_table import Data
+from betahat.data.sources.kinds import TEXT, kind_of
 from betahat.data.sources.partitions import Partitions, computed, require_height
 from betahat.data.sources.source import Batch, Source, column_named
-from betahat.data.text_columns import cells_of, parse
+from betahat.data.sources.text_columns import cells_of, parse
 from betahat.errors import BetahatError, import_extra
 from betahat.numerics.block import Array
 

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from betahat.data.kinds import is_string
 from betahat.data.reading.parquet import common_order
 from betahat.data.reading.read import unreadable
 from betahat.data.sources.frames import Column, as_column
+from betahat.data.sources.kinds import is_string
 from betahat.data.sources.source import HEAD_ROWS, Batch, Source
 from betahat.errors import BetahatError
 from betahat.numerics.parallel import merged

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER
 from betahat.formula.functions.entry import (
     A_NUMBER,
     CURVED,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, NUMBER, TEXT
+from betahat.data.sources.kinds import DATE, NUMBER, TEXT
 from betahat.formula.functions.entry import CALENDAR, Call, Function, Operand, literal
 from betahat.formula.levels import coded
 from betahat.formula.syntax import Mistake, Node

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.formula.levels import Levels
 from betahat.formula.syntax import Mistake, Node
 from betahat.numerics.bases import Recurrence

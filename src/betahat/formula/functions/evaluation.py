@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from betahat.data.kinds import LOGICAL, NUMBER, TEXT
 from betahat.data.sources.frames import Column
+from betahat.data.sources.kinds import LOGICAL, NUMBER, TEXT
 from betahat.errors import listing
 from betahat.formula.functions.entry import (
     CALENDAR,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import LOGICAL, NUMBER, TEXT
+from betahat.data.sources.kinds import LOGICAL, NUMBER, TEXT
 from betahat.errors import BetahatError, count, listing
 from betahat.formula.functions.entry import (
     FACTOR,

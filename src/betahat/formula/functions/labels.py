@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import NUMBER, TEXT
+from betahat.data.sources.kinds import NUMBER, TEXT
 from betahat.errors import BetahatError
 from betahat.formula.functions.arithmetic import SAME_NUMBER
 from betahat.formula.functions.entry import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.errors import listing
 from betahat.formula.functions.dates import days
 from betahat.formula.functions.entry import (

@@ -45,6 +45,10 @@ class GroupFits(Printable):
         return self.design.formula
 
     @property
+    def has_confidence_interval(self) -> bool:
+        return not self.design.absorbed
+
+    @property
     def has_prediction_interval(self) -> bool:
         return self.design.is_plain and not self.design.weights
 

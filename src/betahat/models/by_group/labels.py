@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, TEXT
+from betahat.data.sources.kinds import DATE, LOGICAL, TEXT
 from betahat.data.sources.source import Batch, Source
 from betahat.errors import listing
 from betahat.formula.groups import as_label_column, keys_of

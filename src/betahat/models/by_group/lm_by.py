@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.kinds import kind_of
 from betahat.data.sources.frames import Names
 from betahat.data.sources.input_table import Data
+from betahat.data.sources.kinds import kind_of
 from betahat.errors import BetahatError
 from betahat.formula.rows import Rows, prepare
 from betahat.formula.terms import outline

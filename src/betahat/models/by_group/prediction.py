@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import NUMBER, as_kind
+from betahat.data.sources.kinds import NUMBER, as_kind
 from betahat.data.sources.source import Batch, Memory
 from betahat.formula.chunk import encode, variable_value
 from betahat.formula.design import Design

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 from scipy import special
 
-from betahat.data.kinds import LOGICAL
+from betahat.data.sources.kinds import LOGICAL
 from betahat.formula.chunk import Chunk
 from betahat.formula.design import Design
 from betahat.formula.response import response_scale

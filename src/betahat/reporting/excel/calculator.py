@@ -10,7 +10,7 @@ from xlsxwriter.utility import xl_range, xl_range_abs, xl_rowcol_to_cell
 from betahat.analysis.explanation.inputs import Inputs
 from betahat.analysis.wording.names import absorbed_names, response_name, unquoted
 from betahat.analysis.wording.numbers import figures, percent
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT
 from betahat.errors import BetahatError, listing
 from betahat.formula.functions.dates import EXCEL_1970
 from betahat.formula.functions.entry import literal

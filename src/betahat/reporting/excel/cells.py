@@ -13,9 +13,8 @@ import xlsxwriter
 
 from betahat.analysis.wording.numbers import figures
 from betahat.data.writing import EXCEL_CHARACTERS, as_excel_holds
-from betahat.display import printable, text_width
+from betahat.display import Cell, printable, text_width
 from betahat.numerics.block import Array
-from betahat.reporting.document import Cell
 
 DAY, MOMENT = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"
 _LONGEST_NAME = 31  # of a sheet

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from betahat.analysis.inference.contrasts import estimates
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import listing
 from betahat.formula.design import Design
 from betahat.formula.functions.dates import EXCEL_1970

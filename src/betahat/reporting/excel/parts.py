@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
 
-from betahat.display import Heading, Note, Table
-from betahat.reporting.document import Block, Cell, Chart, Given, Verdict
+from betahat.display import Cell, Heading, Note, Table
+from betahat.reporting.document import Block, Chart, Given, Verdict
 from betahat.reporting.excel.cells import Sheet
 
 _PROSE = 105  # letters across

@@ -10,7 +10,7 @@ from betahat.analysis.diagnostics.row_sample import SHOWN_ROWS, RowSample
 from betahat.analysis.wording.names import coefficient_names, response_name
 from betahat.analysis.wording.numbers import p_text
 from betahat.data.writing import EXCEL_ROWS
-from betahat.display import Note, Table
+from betahat.display import Cell, Note, Table
 from betahat.errors import BetahatError
 from betahat.formula.design import INTERCEPT
 from betahat.formula.functions.dates import EXCEL_1970
@@ -23,7 +23,7 @@ from betahat.reporting.coefficients import (
     readable_notes,
     shown_estimates,
 )
-from betahat.reporting.document import Block, Cell
+from betahat.reporting.document import Block
 from betahat.reporting.excel.cells import Book, Sheet
 from betahat.reporting.excel.dates import excel_dates, for_excels_dates
 from betahat.reporting.excel.parts import write_parts

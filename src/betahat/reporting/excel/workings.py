@@ -8,7 +8,7 @@ import numpy as np
 from xlsxwriter.utility import xl_range, xl_range_abs, xl_rowcol_to_cell
 
 from betahat.analysis.wording.names import coefficient_names
-from betahat.data.kinds import TEXT
+from betahat.data.sources.kinds import TEXT
 from betahat.formula.excel import excel_formula
 from betahat.formula.functions import calls
 from betahat.formula.functions.entry import literal

@@ -11,12 +11,11 @@ import polars as pl
 from betahat.analysis.arguments import flattened, require_whole
 from betahat.analysis.same_rows import require_same_rows
 from betahat.analysis.wording.numbers import p_text
-from betahat.display import Note, Result, Section, Table
+from betahat.display import Cell, Note, Result, Section, Table
 from betahat.errors import BetahatError, count, listing, suggestion
 from betahat.formula.design import INTERCEPT
 from betahat.models.fit import Model, as_fit, as_model
 from betahat.reporting.coefficients import ARBITRARY, NOT_ESTIMATED
-from betahat.reporting.document import Cell
 from betahat.reporting.paper.column import OLS, Column, Key
 from betahat.reporting.readable import STATISTICS, number_form, spelt
 

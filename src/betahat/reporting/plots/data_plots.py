@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from betahat.analysis.describe import Description
 from betahat.analysis.diagnostics.row_sample import thinned
 from betahat.analysis.wording.calendar import reading_order
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.reporting.plots.drawing import Drawing, Plots
 from betahat.reporting.plots.style import BLUE, bars, date_axis, dots, few_ticks, label, short
 

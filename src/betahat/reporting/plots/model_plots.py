@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 
 from betahat.analysis.wording.names import coefficient_names, response_name
 from betahat.analysis.wording.numbers import percent, rounded
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.errors import BetahatError
 from betahat.formula.design import INTERCEPT
 from betahat.models.fit import Fit, Model

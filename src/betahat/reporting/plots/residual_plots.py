@@ -14,7 +14,7 @@ from betahat.analysis.explanation.inputs import Input, Inputs, spoken
 from betahat.analysis.wording.calendar import reading_order
 from betahat.analysis.wording.names import coefficient_names, modelled, response_name
 from betahat.analysis.wording.numbers import rounded
-from betahat.data.kinds import DATE
+from betahat.data.sources.kinds import DATE
 from betahat.formula.response import response_scale
 from betahat.numerics.block import Array
 from betahat.numerics.lowess import smooth

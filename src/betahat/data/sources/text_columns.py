@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, require_kind
-from betahat.data.months import YEAR_AND_MONTH, first_days
 from betahat.data.reading.cells import (
     FEW_LEVELS,
     MISSING,
@@ -21,6 +19,8 @@ from betahat.data.reading.cells import (
     as_labels,
     read_column,
 )
+from betahat.data.sources.kinds import DATE, LOGICAL, NUMBER, TEXT, kind_of, require_kind
+from betahat.data.sources.months import YEAR_AND_MONTH, first_days
 from betahat.data.sources.source import Batch, Memory, Source
 from betahat.errors import BetahatError
 from betahat.numerics.block import Array

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from betahat.data.kinds import DATE, TEXT, kind_of
 from betahat.data.sources.alignment import is_renumbered
 from betahat.data.sources.input_table import InputTable
+from betahat.data.sources.kinds import DATE, TEXT, kind_of
 from betahat.errors import BetahatError, row_name
 from betahat.numerics.block import Array
 
