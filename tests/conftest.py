@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A job started in the background ignores Ctrl-C, which some tests send to end endless work.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "share(of_cases): a generated test's share of --cases")
 
 

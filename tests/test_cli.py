@@ -203,7 +203,6 @@ def test_a_stopped_write_leaves_the_earlier_output_whole(tmp_path, cars, stop):
         [*COMMAND, "predict", "m.json", "new.parquet", "--output", "out.csv"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while process.poll() is None and not any(p.stat().st_size for p in tmp_path.glob(".*.csv")):
         time.sleep(0.01)
