@@ -192,7 +192,8 @@ class GroupFits(Printable):
             )
         if group in self.failures:
             raise BetahatError(f"This group cannot be fitted. {self.why_not(group)}")
-        return self.estimator.fit(self.grouped.rows_of(group, self.grouped.source(group)))
+        ((_, source),) = self.grouped.sources(np.array([group]))
+        return self.estimator.fit(self.grouped.rows_of(group, source))
 
     def __contains__(self, key: Any) -> bool:
         return (group := self._place(key)) is not None and group not in self.failures

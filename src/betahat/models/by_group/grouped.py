@@ -155,12 +155,9 @@ class Grouped:
         if held.any():
             split = self._split if self.rows.in_memory else self._collected(groups[held])
             yield from ((group, split.of(group)) for group in groups[held].tolist())
-        yield from ((group, self.source(group)) for group in groups[~held].tolist())
-
-    def source(self, group: int) -> Source:
-        if self.rows.in_memory:
-            return self._split.of(group)
-        return Filtered(self.rows.source, partial(_among, self.labels, group), tuple(self.by))
+        for group in groups[~held].tolist():
+            is_own = partial(_among, self.labels, group)
+            yield group, Filtered(self.rows.source, is_own, tuple(self.by))
 
     @cached_property
     def _split(self) -> "Split":
