@@ -61,6 +61,8 @@ class Case:
         y = design.used["y"] - design.offset(design.used)
         twin = LeastSquares(design.x, y, design.weights, self.formula.intercept, single)
         require(twin.rank)
+        # A timestamp's offset is most of its interactions' spread, so those may be kept with less.
+        require(not any(":" in design.names[j] for j in twin.faint))
         return twin
 
     @cached_property

@@ -7,7 +7,7 @@ import betahat as bh
 
 from . import questions
 from .agreement import About, agree, require
-from .cases import generated
+from .cases import draw, generated
 from .twin.least_squares import length
 
 
@@ -43,3 +43,9 @@ def test_a_perfect_fit_has_its_estimates_and_no_tests(case):
     scale = np.nan_to_num(length(twin.contrasts(rows), 1)) * (twin.parts + twin.size[-1])
     agree(got, 1e-11, estimate=About(twin.estimates(rows), scale))
     assert got["p_value"].null_count() == got.height
+
+
+@pytest.mark.parametrize("seed", [(2587745567, 4347, 0), (4114712909, 6007, 0)])
+def test_a_direction_nearly_within_one_cluster_hides_no_error(seed):
+    case = draw(seed)
+    questions.tidy(case, case.fit())

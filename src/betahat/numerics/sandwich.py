@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from betahat.numerics.block import Array, Block, Projection, cross
 from betahat.numerics.sampling import scramble
@@ -33,7 +34,9 @@ def cluster_marks(labels: Array, rows: Projection, weights: Array | None) -> Arr
     """For `within_one_cluster`: each cluster gets two random numbers, and the rows' cross-products
     are weighted by each of those and by the sum of their squares. Summed over the chunks."""
     first, second = (scramble(labels, seed) / 2.0**64 for seed in (1, 2))
-    marks = first, second, first**2 + second**2
+    marks = [first, second, first**2 + second**2]
+    if rows.error > 1 - FULL_LEVERAGE:  # the columns are too far from orthonormal to assume it
+        marks.append(np.ones(len(labels)))
     return np.array([rows.gram(mark if weights is None else mark * weights) for mark in marks])
 
 
@@ -43,9 +46,9 @@ def within_one_cluster(marks: Array, error: float) -> Array:
     Multiplying such a column by its rows' numbers only scales it. So it is an eigenvector of the
     first matrix, and the numbers have no variance over the rows that it fills.
     """
-    vectors = np.linalg.eigh(marks[0])[1]
-    first, second, squares = (np.einsum("ij,ij->j", m @ vectors, vectors) for m in marks)
-    return vectors.T[squares - first**2 - second**2 < 1e-8 + error]
+    vectors = (eigh(marks[0], marks[3]) if len(marks) > 3 else np.linalg.eigh(marks[0]))[1]
+    first, second, squares = (np.einsum("ij,ij->j", m @ vectors, vectors) for m in marks[:3])
+    return vectors.T[squares - first**2 - second**2 < 1 - FULL_LEVERAGE + error]
 
 
 @dataclass(frozen=True)

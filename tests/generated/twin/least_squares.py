@@ -33,6 +33,7 @@ class LeastSquares:
         self.center = np.append(0, means[1:]) if intercept else 0 * means
         self.centred = (both - self.center) * self.root[:, None]
 
+        self.faint = []  # dependent columns of which more than rounding is left
         self.kept = self._independent()
         self.q, self.r = np.linalg.qr(self.centred[:, self.kept])
         self.effects = self.q.T @ self.centred[:, -1]
@@ -55,6 +56,7 @@ class LeastSquares:
             stored = 1e-7 * parts[self.single[[*kept, j]]].sum()
             if left <= max(1e-10 * spread, rounding, stored if self.single[j] else 0):
                 require(left <= 1e-6 * length(column) or spread <= 4 * EPSILON * self.size[j])
+                self.faint += [j] if left > max(rounding, stored) else []
                 continue
             require(left > max(10 * rounding, 10 * stored, min(2e-6 * spread, 1e-8 * parts.sum())))
             kept.append(j)
