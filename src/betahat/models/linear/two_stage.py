@@ -137,10 +137,9 @@ class TwoStages:
         return replace(second, rss=rss, absorbed_df=absorbed)
 
     def estimates(self) -> Estimates:
-        design, solution, axes = self.rows.design, self.solution, np.eye(len(self.root.center))
+        design, solution = self.rows.design, self.solution
         scores = self._scores(solution, self.projected, self.residual)
         covariance, about_errors = scores.covariance(solution.df_residual, self.kind, self.lags)
-        first_stage = {design.names[j]: self._strength(axes[j]) for j in self.instrumented}
         name = "Sargan" if self.kind == "classical" else "Hansen's J"
         return Estimates(
             self.rows.without_instruments(),
@@ -149,12 +148,18 @@ class TwoStages:
             solution.predictor,
             covariance,
             [*self.notes(), *about_errors],
-            instruments=Instruments(design.instruments, first_stage, name, self.tests),
+            instruments=Instruments(design.instruments, self.first_stage, name, self.tests),
         )
 
+    @cached_property
+    def first_stage(self) -> dict[str, Test]:
+        names, axes = self.rows.design.names, np.eye(len(self.root.center))
+        return {names[j]: self._strength(axes[j]) for j in self.instrumented}
+
     def tests(self) -> InstrumentTests:
-        names = self.rows.design.names
-        conditional = {names[j]: self._conditional_strength(j) for j in self.instrumented}
+        names, conditional = self.rows.design.names, self.first_stage
+        if len(conditional) > 1:
+            conditional = {names[j]: self._conditional_strength(j) for j in self.instrumented}
         return InstrumentTests(conditional, self._endogeneity(), *self._overidentification())
 
     def _strength(self, response: Array) -> Test:
