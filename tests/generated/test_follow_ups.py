@@ -181,10 +181,12 @@ def test_each_draw_of_the_bootstrap_is_a_fit_to_its_rows(case):
         each = np.eye(twin.rank)
         sizes = np.maximum(abs(twin.x[:, twin.kept]).max(axis=0), 1e-300)
         estimable, unclear = drawn.estimable(each * sizes)
-        errors = twin.sigma * (
-            length(drawn.contrasts(each), 1)
-            + length(twin.contrasts(twin.coefficients[twin.kept]), 1)
-        )
+        own = twin.contrasts(twin.coefficients[twin.kept])
+        errors = twin.sigma * (length(drawn.contrasts(each), 1) + length(own, 1))
+        # As for a standard error, a faint part in a direction that is lost is a close call.
+        lost = np.linalg.svd(twin.q[rows], full_matrices=len(rows) < twin.rank)[2][drawn.rank :]
+        exposure = length(own @ lost.T, 1) / length(own, 1)
+        unclear |= ~estimable & (exposure < case.covariance.exposed)
         want = About(
             np.where(estimable, drawn.estimates(each), np.nan), np.where(unclear, np.inf, errors)
         )
