@@ -45,19 +45,14 @@ class Call:
 
 @dataclass(frozen=True)
 class Request:
-    """A model, and the questions to ask of it. It is plain data."""
+    """A model to fit, as plain data."""
 
     formula: str
     method: str = "lm"  # the fitting function's name
     options: Mapping[str, Any] = field(default_factory=dict)  # of that function
-    questions: Mapping[str, Call] = field(default_factory=dict)  # by the name of the answer
 
     def fit(self, data: "bh.Data") -> "bh.Fit":
         return getattr(bh, self.method)(self.formula, data, **self.options)
-
-    def run(self, data: "bh.Data") -> "Results":
-        fit = self.fit(data)
-        return Results(fit, {name: call.on(fit) for name, call in self.questions.items()})
 
 
 @dataclass(frozen=True, repr=False)
